@@ -1,0 +1,9 @@
+//! The messages that the supervisor and a worker exchange, and their framing.
+
+pub mod files;
+pub mod frame;
+pub mod tools;
+pub mod warden;
+
+/// Raised whenever a message changes shape. The supervisor refuses a worker with another number.
+pub const PROTOCOL: u32 = 1;

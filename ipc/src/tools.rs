@@ -1,0 +1,1 @@
+//! The tool channel, between the supervisor and the confined tool server.

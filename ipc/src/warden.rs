@@ -1,0 +1,1 @@
+//! The warden channel, between the supervisor and the trusted half of a worker.

@@ -1,0 +1,7 @@
+//! A [`Confinement`], and the Linux mechanisms that enforce it.
+//! This crate knows nothing of agents or git, and holds all of cordon's `unsafe`.
+#![allow(unsafe_code)]
+
+mod confinement;
+
+pub use confinement::{Access, Confinement, Grant, Mode, Network};

@@ -1,0 +1,19 @@
+//! cordon's trusted side. One run is one way through the modules:
+//! definition → policy → workspace → confinement → worker → conversation → result.
+
+pub mod cli;
+pub mod config;
+pub mod confinement;
+pub mod conversation;
+pub mod definition;
+pub mod dirs;
+pub mod error;
+pub mod launch;
+pub mod model;
+pub mod policy;
+pub mod project;
+pub mod record;
+pub mod text;
+pub mod tools;
+pub mod worker;
+pub mod workspace;

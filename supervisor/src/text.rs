@@ -1,0 +1,55 @@
+//! Keeps text from users, agents and repositories from acting on a terminal.
+
+use std::borrow::Cow;
+
+/// Control characters, and the marks that reorder what a reader sees.
+fn acts(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// `text` with everything that a terminal would act on spelled out, apart from newlines and tabs.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let escaped = |c: char| acts(c) && !matches!(c, '\n' | '\t');
+    if !text.contains(escaped) {
+        return text.into();
+    }
+    let mut shown = String::with_capacity(text.len());
+    for c in text.replace("\r\n", "\n").chars() {
+        if escaped(c) {
+            shown.extend(c.escape_default());
+        } else {
+            shown.push(c);
+        }
+    }
+    shown.into()
+}
+
+/// `text` as one printable line of at most `width` characters.
+pub fn one_line(text: &str, width: usize) -> String {
+    let words = text.split_whitespace().flat_map(|word| [" ", word]).skip(1);
+    let start: String = words.flat_map(str::chars).take(width.saturating_add(1)).collect();
+    let line = printable(&start);
+    if line.chars().count() <= width {
+        return line.into_owned();
+    }
+    line.chars().take(width.saturating_sub(1)).chain(['…']).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn escapes_show_as_text() {
+        assert_eq!(
+            printable("a\x1b[2J\r\n\tb\r\u{9b}\u{202e}"),
+            "a\\u{1b}[2J\n\tb\\r\\u{9b}\\u{202e}"
+        );
+    }
+
+    #[test]
+    fn one_line_folds_and_cuts() {
+        assert_eq!(one_line(" a\n b ", 3), "a b");
+        assert_eq!(one_line("héllo world", 5), "héll…");
+    }
+}

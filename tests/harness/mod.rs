@@ -1,0 +1,7 @@
+//! What the end-to-end tests stand on.
+
+pub mod hosts;
+pub mod model;
+mod world;
+
+pub use world::{Ran, World, eventually};

@@ -1,0 +1,9 @@
+//! End-to-end tests of the real binaries, one module per subject.
+
+pub mod agents;
+pub mod containment;
+pub mod harness;
+pub mod providers;
+pub mod runs;
+pub mod tools;
+pub mod worktrees;

@@ -1,0 +1,5 @@
+//! The worker: a warden that builds the sandbox, and a tool server that runs inside it.
+
+pub mod files;
+pub mod server;
+pub mod warden;
