@@ -1,5 +1,6 @@
 //! The messages that the supervisor and a worker exchange, and their framing.
 
+pub mod cap;
 pub mod files;
 pub mod frame;
 pub mod tools;
