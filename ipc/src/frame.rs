@@ -79,3 +79,47 @@ pub fn read<T: DeserializeOwned>(from: &mut impl Read) -> Result<T, FrameError> 
     from.read_exact(&mut body)?;
     decode(&body)
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::RngSeed;
+
+    use super::*;
+    use crate::tools::{Reply, Response, Stream};
+
+    #[test]
+    fn an_oversized_frame_is_refused_by_both_ends() {
+        let header = (MAX_FRAME as u32 + 1).to_le_bytes();
+        assert!(matches!(read::<Response>(&mut &header[..]), Err(FrameError::Oversized(_))));
+        let huge = Reply::Output(Stream::Stdout, vec![0; MAX_FRAME]);
+        assert!(matches!(encode(&huge), Err(FrameError::Oversized(_))));
+    }
+
+    #[test]
+    fn a_length_inside_a_frame_cannot_exhaust_memory() {
+        let claim = [&[0, 1, 0, 253][..], &(1u64 << 60).to_le_bytes()].concat();
+        assert!(matches!(decode::<Response>(&claim), Err(FrameError::Garbled(_))));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), ..ProptestConfig::default() })]
+
+        #[test]
+        fn a_frame_arrives_whole_or_not_at_all(id: u64, bytes: Vec<u8>, cut: prop::sample::Index) {
+            let sent = (id, Reply::Output(Stream::Stderr, bytes));
+            let frame = encode(&sent).unwrap();
+            prop_assert_eq!(read::<Response>(&mut &frame[..]).unwrap(), sent);
+            let partial = read::<Response>(&mut &frame[..cut.index(frame.len())]);
+            prop_assert!(matches!(partial, Err(FrameError::Closed)));
+        }
+
+        #[test]
+        fn noise_is_refused_or_is_a_message(noise in prop::collection::vec(prop_oneof![0u8..4, any::<u8>()], 0..24)) {
+            match decode::<Response>(&noise) {
+                Ok(message) => prop_assert_eq!(read::<Response>(&mut &encode(&message).unwrap()[..]).unwrap(), message),
+                Err(error) => prop_assert!(matches!(error, FrameError::Garbled(_))),
+            }
+        }
+    }
+}

@@ -1,1 +1,4 @@
-//! The worker.
+//! The supervisor's side of a worker: starting it, calling it and stopping it.
+
+pub mod channel;
+pub mod client;
