@@ -1,0 +1,94 @@
+//! What a run leaves behind, as plain data that records keep.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// An object's name in hexadecimal.
+pub type Oid = String;
+
+/// An agent's saved work in one repository. Its change is `snapshot` → `result`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Work {
+    /// The run that its refs are named after.
+    pub id: String,
+    /// The top of the checkout that the run started from.
+    pub repository: PathBuf,
+    /// That checkout's shared git directory, which outlasts a linked worktree.
+    pub git_dir: PathBuf,
+    /// `None` on a branch with no commit yet.
+    pub base: Option<Oid>,
+    /// `base` plus what was carried.
+    pub snapshot: Oid,
+    /// The latest commit on the way to `snapshot` that no agent wrote.
+    pub origin: Oid,
+    pub result: Oid,
+    /// `None` when no file changed, and only `refs` were saved.
+    pub branch: Option<String>,
+    /// Where `branch` was left.
+    pub tip: Option<Oid>,
+    /// Whether the branch also holds carried work, from which the change could not be separated.
+    pub includes_snapshot: bool,
+    /// How many times it was resumed.
+    pub round: u32,
+    /// Named from the top of `repository`, submodules' files included.
+    pub files: Vec<FileChange>,
+    /// Changed paths that `protect` lists. Any of them fails the run.
+    pub violations: Vec<String>,
+    /// Ignored files that were not saved. A folder ends in `/`, and a long list is cut.
+    pub ignored: Vec<String>,
+    /// The agent's stashes, side branches and the like, by their full names.
+    pub refs: Vec<String>,
+    /// A folder that holds what git could not.
+    pub kept: Option<PathBuf>,
+    pub notes: Vec<String>,
+    /// The work in each submodule that differs from its base, however deeply nested.
+    pub submodules: Vec<Work>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileChange {
+    pub path: String,
+    pub status: FileStatus,
+    /// Lines. Both are `None` for a binary file.
+    pub added: Option<u64>,
+    pub removed: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FileStatus {
+    Added,
+    Modified,
+    Deleted,
+}
+
+/// What to say in the commit that saves the work.
+#[derive(Clone, Debug, Default)]
+pub struct Commit {
+    pub message: String,
+    pub trailers: Vec<(String, String)>,
+}
+
+/// A claim on a tree. Whoever has it can save the work after the supervisor is gone.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lease {
+    /// Unique to one use of one tree.
+    pub token: String,
+    pub slot: PathBuf,
+}
+
+impl Work {
+    /// Such as `2 files changed, +10 -3`.
+    pub fn summary(&self) -> String {
+        let added: u64 = self.files.iter().filter_map(|file| file.added).sum();
+        let removed: u64 = self.files.iter().filter_map(|file| file.removed).sum();
+        format!("{} changed, +{added} -{removed}", count(self.files.len(), "file"))
+    }
+}
+
+/// Such as `1 file` or `2 files`.
+pub(super) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
