@@ -1,0 +1,72 @@
+//! Recognises the files in a user's own folder that a worktree would not have held: `.git`, and
+//! ignored environment and key files.
+
+use std::io::ErrorKind;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use ignore::gitignore::{Gitignore, GitignoreBuilder};
+
+const STARTS: &[&str] = &[".env", "id_rsa", "id_dsa", "id_ecdsa", "id_ed25519"];
+const ENDS: &[&str] = &[
+    ".env",
+    ".git-credentials",
+    ".jks",
+    ".key",
+    ".keystore",
+    ".netrc",
+    ".npmrc",
+    ".p12",
+    ".p8",
+    ".pem",
+    ".pfx",
+    ".ppk",
+    ".pypirc",
+    "credentials.json",
+];
+
+pub fn is_guarded(root: &Path, path: &Path) -> bool {
+    let mut names = path.strip_prefix(root).unwrap_or(path).iter();
+    names.clone().any(|name| name == ".git")
+        || names.any(|name| suggests_secret(name.as_bytes()))
+            && is_ignored(root, path).unwrap_or(true)
+}
+
+fn suggests_secret(name: &[u8]) -> bool {
+    let name = name.to_ascii_lowercase();
+    STARTS.iter().any(|start| name.starts_with(start.as_bytes()))
+        || ENDS.iter().any(|end| name.ends_with(end.as_bytes()))
+}
+
+/// `None` when that cannot be told: outside a repository, or with rules that cannot be read.
+fn is_ignored(root: &Path, path: &Path) -> Option<bool> {
+    let start = if path.starts_with(root) { root } else { path };
+    let top = start.ancestors().find(|folder| folder.join(".git").exists())?;
+
+    // In git's order of precedence.
+    let mut rules = Vec::new();
+    for folder in path.ancestors().skip(1).take_while(|folder| folder.starts_with(top)) {
+        rules.push(load(folder, ".gitignore")?);
+        rules.push(load(folder, ".git/info/exclude")?);
+    }
+    rules.push(GitignoreBuilder::new(top).build_global().0);
+
+    let mut parts = path.ancestors().take_while(|part| *part != top);
+    Some(parts.any(|part| {
+        let above = rules.iter().filter(|rules| part != rules.path());
+        above
+            .filter(|rules| part.starts_with(rules.path()))
+            .map(|rules| rules.matched(part, part.is_dir()))
+            .find(|verdict| !verdict.is_none())
+            .is_some_and(|verdict| verdict.is_ignore())
+    }))
+}
+
+fn load(folder: &Path, name: &str) -> Option<Gitignore> {
+    let mut builder = GitignoreBuilder::new(folder);
+    let kind = builder.add(folder.join(name)).and_then(|error| Some(error.io_error()?.kind()));
+    match kind {
+        None | Some(ErrorKind::NotFound | ErrorKind::NotADirectory) => builder.build().ok(),
+        Some(_) => None,
+    }
+}
