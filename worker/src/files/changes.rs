@@ -74,7 +74,8 @@ impl<'a> Changes<'a> {
             staged.extend(copy.map(|copy| (path, copy)));
         }
         for (path, (copy, old)) in staged {
-            copy.persist(path).map_err(|failure| self.paths.failed("write", path)(failure.error))?;
+            copy.persist(path)
+                .map_err(|failure| self.paths.failed("write", path)(failure.error))?;
             journal.written.push((path.clone(), old));
         }
         Ok(())

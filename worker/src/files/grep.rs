@@ -52,7 +52,8 @@ pub fn grep(paths: &Paths, query: &Grep, cancelled: &AtomicBool) -> Result<Strin
                 return Ok(Vec::new());
             }
             // The walk saw a regular file. The flags are for one that was swapped since.
-            let file = File::options().read(true).custom_flags(O_NONBLOCK | O_NOFOLLOW).open(path)?;
+            let file =
+                File::options().read(true).custom_flags(O_NONBLOCK | O_NOFOLLOW).open(path)?;
             let mut found = Found {
                 paths,
                 path,

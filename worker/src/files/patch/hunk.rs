@@ -112,7 +112,9 @@ impl<'a> Hunk<'a> {
             let find = |test: &dyn Fn(&str) -> bool| (from..file.len()).find(|at| test(file[*at]));
             match find(&|line| line.trim() == *anchor).or_else(|| find(&|l| l.contains(anchor))) {
                 // The hunk's first line may be the anchor again.
-                Some(at) => from = at + usize::from(old.is_empty() || index + 1 < self.anchors.len()),
+                Some(at) => {
+                    from = at + usize::from(old.is_empty() || index + 1 < self.anchors.len())
+                }
                 // Hunks in one function each repeat its anchor.
                 None if file[..from].iter().any(|line| line.contains(anchor)) => {}
                 None => return Err(format!("no line has the text after its @@: {anchor}")),

@@ -51,7 +51,8 @@ fn hunk<'a>(lines: &[&'a str], index: &mut usize) -> Result<Hunk<'a>> {
         let rest = &lines[*index..];
         // Removing `-- a` and adding `++ b` looks the same as a header, but for the counts.
         let next_file = file_names(rest).is_some()
-            && (complete || (old, new) != (1, 1) && rest.get(2).is_some_and(|l| l.starts_with("@@")));
+            && (complete
+                || (old, new) != (1, 1) && rest.get(2).is_some_and(|l| l.starts_with("@@")));
         let signature = line == "-- " && complete && hunk.counts.is_some();
         if next_file || signature {
             break;
@@ -68,7 +69,10 @@ fn hunk<'a>(lines: &[&'a str], index: &mut usize) -> Result<Hunk<'a>> {
             None if line.starts_with("\\ ") => hunk.mark_no_newline(),
             None if complete || ["@@", "diff ", "```"].iter().any(|s| line.starts_with(s)) => break,
             None => {
-                return Err(bad_line(*index, "each line of a hunk must start with a space, - or +"));
+                return Err(bad_line(
+                    *index,
+                    "each line of a hunk must start with a space, - or +",
+                ));
             }
         }
         *index += 1;

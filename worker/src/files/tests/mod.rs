@@ -81,7 +81,12 @@ impl Tree {
     }
 
     fn edit(&self, path: &str, old: &str, new: &str) -> Result<String> {
-        self.call(FileCall::Edit { path: path.into(), old: old.into(), new: new.into(), all: false })
+        self.call(FileCall::Edit {
+            path: path.into(),
+            old: old.into(),
+            new: new.into(),
+            all: false,
+        })
     }
 
     fn patch(&self, patch: &str) -> Result<String> {

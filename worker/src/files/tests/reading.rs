@@ -91,7 +91,10 @@ fn grep_honours_ignore_files_and_options() {
     assert_eq!(grep(Grep { glob: Some("!*.rs".into()), ..files() }), ".github/ci.yml\n");
     assert_eq!(grep(Grep { file_type: Some("yaml".into()), ..files() }), ".github/ci.yml\n");
     let one = || Grep { path: Some("src/a.rs".into()), ..Grep::default() };
-    assert_eq!(grep(Grep { output: GrepOutput::Count, ignore_case: true, ..one() }), "src/a.rs:2\n");
+    assert_eq!(
+        grep(Grep { output: GrepOutput::Count, ignore_case: true, ..one() }),
+        "src/a.rs:2\n"
+    );
     assert_eq!(
         grep(Grep { before: 1, after: 1, ..one() }),
         "src/a.rs-2-Needle\nsrc/a.rs:3:needle\nsrc/a.rs-4-two\n"
@@ -147,7 +150,8 @@ fn no_tool_reaches_hidden_or_guarded_files() {
         ("private/deep/file", "canary"),
     ];
     let open = Tree::new(&files);
-    let scope = Scope { hidden: vec!["/**/private".into()], guard_secrets: true, ..Scope::default() };
+    let scope =
+        Scope { hidden: vec!["/**/private".into()], guard_secrets: true, ..Scope::default() };
     let tree = Tree::scoped(&files, scope);
     for (index, (name, text)) in files.iter().enumerate() {
         assert!(open.read(name).is_ok());
