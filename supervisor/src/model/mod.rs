@@ -119,15 +119,14 @@ impl Model {
             let error = self.error(&failure);
             unclear += u32::from(failure.outlook == Outlook::Unclear);
             let wait = failure.retry_after.unwrap_or_else(|| backoff(retries));
-            if failure.outlook == Outlook::Lasting
-                || retries >= self.retries
-                || unclear > UNCLEAR_RETRIES
-                || wait > LONGEST_WAIT
-            {
+            if failure.outlook == Outlook::Lasting || wait > LONGEST_WAIT {
                 return Err(error);
             }
             if failure.retry_after.is_some() || failure.kind == ModelErrorKind::RateLimit {
                 self.pause(wait);
+            }
+            if retries >= self.retries || unclear > UNCLEAR_RETRIES {
+                return Err(error);
             }
             progress(Progress::Retry { wait, cause: &error.message });
             tokio::time::sleep(wait).await;
