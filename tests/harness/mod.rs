@@ -2,6 +2,7 @@
 
 pub mod hosts;
 pub mod model;
+pub mod programs;
 mod world;
 
 pub use world::{Ran, World, eventually};

@@ -13,7 +13,10 @@ fn text_calls_images_and_usage_make_the_round_trip() {
         let server = Server::script([first.usage(7, 5, 900), say("Done.")]);
         let mut chat = Chat::new(&server, format.model());
         let turn = chat.next().unwrap();
-        assert_eq!((turn.stop, &*turn.text(), &*chat.streamed), (Stop::Calls, "Voilà ✓", "Voilà ✓"));
+        assert_eq!(
+            (turn.stop, &*turn.text(), &*chat.streamed),
+            (Stop::Calls, "Voilà ✓", "Voilà ✓")
+        );
         let usage = Usage { input_tokens: 7, output_tokens: 5, ..Usage::default() };
         assert_eq!(turn.usage, Usage { cache_read_tokens: 900, ..usage }, "{format:?}");
 
@@ -49,7 +52,10 @@ fn thinking_goes_back_in_its_place() {
     let body = after(thoughtful(), Format::Anthropic);
     let blocks = body["messages"][1]["content"].as_array().unwrap();
     let kinds: Vec<_> = blocks.iter().map(|block| &block["type"]).collect();
-    assert_eq!(kinds, ["thinking", "text", "redacted_thinking", "tool_use", "thinking", "tool_use"]);
+    assert_eq!(
+        kinds,
+        ["thinking", "text", "redacted_thinking", "tool_use", "thinking", "tool_use"]
+    );
 
     assert_eq!(after(thoughtful(), Format::OpenAi)["messages"][2]["reasoning_content"], "First.");
 

@@ -23,7 +23,9 @@ use serde_json::Value;
 fn main() {
     let script = std::env::args().nth(1).and_then(|text| serde_json::from_str(&text).ok());
     let Some(turns) = script.filter(|turns: &Vec<Value>| !turns.is_empty()) else {
-        eprintln!(r#"usage: scripted-model '[{{"call": NAME, "arguments": {{}}}}, {{"say": TEXT}}]'"#);
+        eprintln!(
+            r#"usage: scripted-model '[{{"call": NAME, "arguments": {{}}}}, {{"say": TEXT}}]'"#
+        );
         std::process::exit(2);
     };
     let server = server::Server::start(move |request| {

@@ -168,13 +168,17 @@ impl Request {
                     self.model_speaks();
                     for call in items(&message["tool_calls"]) {
                         let arguments = string(&call["function"]["arguments"]);
-                        self.call(&call["id"], &serde_json::from_str(arguments).unwrap_or_default());
+                        self.call(
+                            &call["id"],
+                            &serde_json::from_str(arguments).unwrap_or_default(),
+                        );
                     }
                 }
                 "tool" => self.result(&message["tool_call_id"], labelled(&text(content))),
                 _ => {
                     self.user_says(&text(content));
-                    for url in items(content).iter().filter_map(|b| b["image_url"]["url"].as_str()) {
+                    for url in items(content).iter().filter_map(|b| b["image_url"]["url"].as_str())
+                    {
                         self.image(url.split([':', ';']).nth(1).unwrap_or_default());
                     }
                 }
@@ -194,7 +198,8 @@ impl Request {
             }
             for part in items(&content["parts"]) {
                 if let Some(call) = part.get("functionCall") {
-                    let known = [&signature(string(&call["name"])), "skip_thought_signature_validator"];
+                    let known =
+                        [&signature(string(&call["name"])), "skip_thought_signature_validator"];
                     let signed = known.contains(&string(&part["thoughtSignature"]));
                     self.require(signed || !self.open.is_empty(), "a call lacks its signature");
                     self.call(&call["name"], &call["args"]);

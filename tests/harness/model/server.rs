@@ -41,7 +41,8 @@ impl Server {
         let shared = Arc::new(Shared { answer: Box::new(answer), requests, stopped });
         let server = Self { port, shared: shared.clone() };
         thread::spawn(move || {
-            for stream in listener.incoming().take_while(|_| !shared.stopped.load(SeqCst)).flatten() {
+            for stream in listener.incoming().take_while(|_| !shared.stopped.load(SeqCst)).flatten()
+            {
                 let shared = shared.clone();
                 // A client that hangs up is no fault of the server's.
                 thread::spawn(move || shared.serve(stream).ok());
@@ -102,7 +103,9 @@ impl Shared {
         let first = lines.next().unwrap_or_default();
         let path = first.split(' ').nth(1).unwrap_or_default();
         let headers: BTreeMap<String, String> = lines
-            .map_while(|line| line.split_once(':').map(|(k, v)| (k.to_lowercase(), v.trim().into())))
+            .map_while(|line| {
+                line.split_once(':').map(|(k, v)| (k.to_lowercase(), v.trim().into()))
+            })
             .collect();
         let mut body = vec![0; headers.get("content-length").map_or(0, |n| n.parse().unwrap())];
         reader.read_exact(&mut body)?;

@@ -17,7 +17,9 @@ pub fn signature(signed: &str) -> String {
 
 pub fn error(format: Format, status: u16, message: &str) -> String {
     match format {
-        Format::Anthropic => json!({"type": "error", "error": {"type": "error", "message": message}}),
+        Format::Anthropic => {
+            json!({"type": "error", "error": {"type": "error", "message": message}})
+        }
         Format::OpenAi => json!({"error": {"message": message, "type": "error", "code": null}}),
         Format::Gemini => json!({"error": {"code": status, "message": message}}),
     }
