@@ -3,5 +3,6 @@
 #![allow(unsafe_code)]
 
 mod confinement;
+pub mod terminal;
 
 pub use confinement::{Access, Confinement, Grant, Mode, Network};

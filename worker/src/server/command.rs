@@ -1,0 +1,217 @@
+//! Runs one command: relays its streams, reports its exit, and ends its process group on request.
+
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::Child;
+use std::sync::Arc;
+use std::thread::{self, Scope};
+use std::time::{Duration, Instant};
+
+use cordon_ipc::tools::{CallId, Command, Reply, Size, Status, Stream};
+use cordon_sandbox::terminal;
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sys::eventfd::{EfdFlags, EventFd};
+use nix::sys::signal::{Signal, killpg};
+use nix::unistd::Pid;
+
+use super::{Server, lock, stdio};
+
+/// How long after its exit a command's output is awaited. A background child can hold a pipe for ever.
+const DRAIN: Duration = Duration::from_millis(150);
+/// The most that two pipes can hold. However slow the reader, this much is relayed after the exit.
+const BUFFERED: usize = 2 << 20;
+
+/// The part of a running command that the server's main thread steers.
+pub struct Running {
+    group: Pid,
+    terminal: Option<File>,
+    /// Input that the command has yet to take. The supervisor waits before it sends more.
+    input: VecDeque<u8>,
+    input_closed: bool,
+    kill_at: Option<Instant>,
+    cancelled: bool,
+    /// Tells the relay that something above has changed.
+    wake: Arc<EventFd>,
+}
+
+/// The thread's side of a running command.
+struct Relay<'a> {
+    server: &'a Server,
+    id: CallId,
+    child: Child,
+    /// Readable once the child has exited.
+    exit: OwnedFd,
+    input: Option<File>,
+    outputs: Vec<(Stream, File)>,
+    wake: Arc<EventFd>,
+    buffer: Vec<u8>,
+}
+
+/// A command that cannot start is reported as a shell would report it.
+pub fn start<'s>(server: &'s Server, threads: &'s Scope<'s, '_>, id: CallId, command: &Command) {
+    let started = Relay::spawn(server, id, command)
+        .and_then(|relay| thread::Builder::new().spawn_scoped(threads, move || relay.run()));
+    if let Err(error) = started {
+        if let Some(orphan) = lock(&server.commands).remove(&id) {
+            let _ = killpg(orphan.group, Signal::SIGKILL);
+        }
+        let program = command.argv.first().cloned().unwrap_or_default();
+        let message = format!("cordon: cannot run {}: {error}\n", program.display());
+        let code = if error.kind() == ErrorKind::NotFound { 127 } else { 126 };
+        server.reply(id, Reply::Output(Stream::Stderr, message.into_bytes()));
+        server.reply(id, Reply::Exit(Status::Exited(code)));
+    }
+}
+
+impl Running {
+    pub fn write(&mut self, bytes: Vec<u8>) {
+        self.input.extend(bytes);
+        let _ = self.wake.write(1);
+    }
+
+    pub fn close_input(&mut self) {
+        self.input_closed = true;
+        let _ = self.wake.write(1);
+    }
+
+    pub fn resize(&mut self, size: Size) {
+        if let Some(pty) = &self.terminal {
+            let _ = terminal::resize(pty.as_fd(), size.rows, size.columns);
+        }
+    }
+
+    pub fn cancel(&mut self, grace: Duration) {
+        let _ = killpg(self.group, Signal::SIGTERM);
+        self.kill_at = Instant::now().checked_add(grace);
+        self.cancelled = true;
+        let _ = self.wake.write(1);
+    }
+}
+
+impl<'a> Relay<'a> {
+    fn spawn(server: &'a Server, id: CallId, command: &Command) -> io::Result<Self> {
+        let (program, arguments) = command.argv.split_first().ok_or(ErrorKind::InvalidInput)?;
+        let mut process = std::process::Command::new(program);
+        process.args(arguments).current_dir(&command.cwd).env_clear().envs(command.env.iter().cloned());
+        let stdio::Ends { input, outputs, terminal } = stdio::connect(&mut process, command.stdio)?;
+        let wake = Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?);
+        let child = process.spawn()?;
+        let running = Running {
+            group: Pid::from_raw(child.id().cast_signed()),
+            terminal,
+            input: VecDeque::new(),
+            input_closed: false,
+            kill_at: None,
+            cancelled: false,
+            wake: Arc::clone(&wake),
+        };
+        lock(&server.commands).insert(id, running);
+        let exit = terminal::exit_of(&child)?;
+        Ok(Self { server, id, child, exit, input, outputs, wake, buffer: vec![0; 64 << 10] })
+    }
+
+    fn run(mut self) {
+        while !self.step() {}
+        self.input = None;
+        let (deadline, mut drained) = (Instant::now() + DRAIN, 0);
+        while !self.outputs.is_empty() && (drained < BUFFERED || Instant::now() < deadline) {
+            match self.relay_output(&[], Some(deadline), true) {
+                (0, _) if Instant::now() >= deadline => break,
+                (bytes, _) => drained += bytes,
+            }
+        }
+        // The leader is reaped only after this, so that its number cannot yet name another group.
+        if let Some(running) = lock(&self.server.commands).remove(&self.id).filter(|it| it.cancelled) {
+            let _ = killpg(running.group, Signal::SIGKILL);
+        }
+        let status = self.child.wait().ok();
+        let status = match status.and_then(|status| status.signal()) {
+            Some(signal) => Status::Signalled(signal as u8),
+            None => Status::Exited(status.and_then(|status| status.code()).map_or(u8::MAX, |code| code as u8)),
+        };
+        self.server.reply(self.id, Reply::Exit(status));
+        // A server that the command left running must not die of a closed pipe.
+        while !self.outputs.is_empty() {
+            self.relay_output(&[], None, false);
+        }
+    }
+
+    /// Does what the main thread asked for, then waits for one thing to happen. True once exited.
+    fn step(&mut self) -> bool {
+        let (mut blocked, mut taken, mut kill_at) = (false, false, None);
+        self.server.with_command(self.id, |running| {
+            if let Some(input) = self.input.as_mut().filter(|_| !running.input.is_empty()) {
+                match input.write(running.input.make_contiguous()) {
+                    Ok(written) => drop(running.input.drain(..written)),
+                    Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+                    // The command closed its input. With no acknowledgement, no more is sent.
+                    Err(_) => self.input = None,
+                }
+                (blocked, taken) = (!running.input.is_empty(), running.input.is_empty());
+            }
+            if running.input_closed && !blocked {
+                self.input = None;
+            }
+            if running.kill_at.take_if(|at| *at <= Instant::now()).is_some() {
+                let _ = killpg(running.group, Signal::SIGKILL);
+            }
+            kill_at = running.kill_at;
+        });
+        if taken {
+            self.server.reply(self.id, Reply::InputTaken);
+        }
+        let watched = [Watch::Exit, Watch::Wake, Watch::Input];
+        let watched = &watched[..if blocked && self.input.is_some() { 3 } else { 2 }];
+        let (_, ready) = self.relay_output(watched, kill_at, true);
+        if ready.contains(&Watch::Wake) {
+            let _ = self.wake.read();
+        }
+        ready.contains(&Watch::Exit)
+    }
+
+    /// Waits for output or one of `watched`. Returns the bytes read, and which of `watched` is ready.
+    fn relay_output(&mut self, watched: &[Watch], until: Option<Instant>, forward: bool) -> (usize, Vec<Watch>) {
+        let outputs = self.outputs.iter().map(|(_, file)| PollFd::new(file.as_fd(), PollFlags::POLLIN));
+        let others = watched.iter().filter_map(|watch| match watch {
+            Watch::Exit => Some(PollFd::new(self.exit.as_fd(), PollFlags::POLLIN)),
+            Watch::Wake => Some(PollFd::new(self.wake.as_fd(), PollFlags::POLLIN)),
+            Watch::Input => Some(PollFd::new(self.input.as_ref()?.as_fd(), PollFlags::POLLOUT)),
+        });
+        let mut polled: Vec<PollFd> = outputs.chain(others).collect();
+        let timeout = until.map_or(PollTimeout::NONE, |until| {
+            let left = until.saturating_duration_since(Instant::now()).as_micros().div_ceil(1000);
+            PollTimeout::try_from(left).unwrap_or(PollTimeout::MAX)
+        });
+        let _ = poll(&mut polled, timeout);
+        let ready: Vec<bool> = polled.iter().map(|fd| fd.any().unwrap_or(true)).collect();
+        let (mut ready, mut total) = (ready.into_iter(), 0);
+        self.outputs.retain_mut(|(stream, file)| {
+            if ready.next() != Some(true) {
+                return true;
+            }
+            match file.read(&mut self.buffer) {
+                Ok(length @ 1..) => {
+                    total += length;
+                    if forward {
+                        self.server.reply(self.id, Reply::Output(*stream, self.buffer[..length].to_vec()));
+                    }
+                    true
+                }
+                // A pty reports its end as EIO.
+                Ok(0) => false,
+                Err(error) => matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted),
+            }
+        });
+        (total, watched.iter().zip(ready).filter_map(|(watch, ready)| ready.then_some(*watch)).collect())
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Watch {
+    Exit,
+    Wake,
+    Input,
+}
