@@ -12,7 +12,8 @@ use nix::errno::Errno;
 /// A new pty: its master, and the end for a command. That end is opened through the master, so it
 /// needs no access to the host's other terminals.
 pub fn open(rows: u16, columns: u16) -> io::Result<(File, OwnedFd)> {
-    let master = File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open("/dev/ptmx")?;
+    let master =
+        File::options().read(true).write(true).custom_flags(libc::O_NOCTTY).open("/dev/ptmx")?;
     // SAFETY: the call takes a descriptor that is open, and no memory.
     Errno::result(unsafe { libc::unlockpt(master.as_raw_fd()) })?;
     resize(master.as_fd(), rows, columns)?;

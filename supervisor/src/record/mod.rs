@@ -1,1 +1,158 @@
-//! The record.
+//! What a run leaves on disk: a [`Record`] of where it stands, and a transcript of its [`Event`]s.
+
+mod event;
+mod journal;
+mod store;
+pub mod transcript;
+
+use std::path::PathBuf;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use self::event::{Denial, Entry, Event};
+pub use self::journal::{Journal, Observer};
+pub use self::store::{Claim, Store};
+use crate::model::Usage;
+use crate::workspace::{Lease, Work};
+
+/// The version of records and transcripts. A release opens every version up to its own.
+pub const FORMAT: u32 = 1;
+
+/// One run, as `show --json` prints it. A field that a later release adds has a default.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    pub format: u32,
+    pub id: String,
+    pub name: Option<String>,
+    /// The definition's name. `None` for a command.
+    pub agent: Option<String>,
+    pub model: Option<String>,
+    /// The start of the prompt or command, on one line. The transcript has all of it.
+    pub title: String,
+    /// The folder that the run was launched from.
+    pub dir: PathBuf,
+    pub state: State,
+    /// Why a run ended as it did. `None` while it runs, and when it is done.
+    pub reason: Option<Reason>,
+    /// The reason, in words.
+    pub error: Option<String>,
+    /// The agent's final answer.
+    pub result: Option<String>,
+    /// A command's exit code, as a shell would report it.
+    pub exit_code: Option<u8>,
+    pub branch: Option<String>,
+    pub work: Option<Work>,
+    /// The worktree that may hold unsaved work.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lease: Option<Lease>,
+    pub usage: Usage,
+    pub turns: u32,
+    pub cpu_ms: u64,
+    pub peak_memory_bytes: u64,
+    /// The first few distinct denials. The transcript has them all.
+    pub denials: Vec<Denial>,
+    pub created: Timestamp,
+    pub finished: Option<Timestamp>,
+    /// The hash of the transcript's last line when the run ended.
+    pub chain: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    #[default]
+    Queued,
+    Running,
+    /// For a person's approval.
+    Waiting,
+    Done,
+    Failed,
+    Stopped,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    /// cordon, the worker or the model failed.
+    Error,
+    /// The request or the config was wrong.
+    Usage,
+    CannotEnforce,
+    /// A command exited with a code other than 0.
+    Exit,
+    /// The result changes a protected path.
+    Protected,
+    Timeout,
+    MaxTurns,
+    /// A person or a parent asked for the stop.
+    Stopped,
+    /// The supervisor died.
+    Abandoned,
+}
+
+/// Why a run ends early, as a code and in words.
+#[derive(Clone, Debug)]
+pub struct Ending {
+    pub reason: Reason,
+    pub message: String,
+}
+
+impl Record {
+    /// What to call the run in a command that the user is told to type.
+    pub fn handle(&self) -> &str {
+        self.name.as_deref().unwrap_or(&self.id)
+    }
+
+    /// The one way into a final state. `None` is success.
+    pub fn end(&mut self, ending: Option<Ending>) {
+        self.reason = ending.as_ref().map(|ending| ending.reason);
+        self.error = ending.map(|ending| ending.message);
+        self.state = match self.reason {
+            None => State::Done,
+            Some(Reason::Stopped) => State::Stopped,
+            Some(_) => State::Failed,
+        };
+        self.finished = Some(Timestamp::now());
+    }
+}
+
+impl State {
+    pub fn is_final(self) -> bool {
+        matches!(self, Self::Done | Self::Failed | Self::Stopped)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Queued => "queued",
+            Self::Running => "running",
+            Self::Waiting => "waiting",
+            Self::Done => "done",
+            Self::Failed => "failed",
+            Self::Stopped => "stopped",
+        }
+    }
+}
+
+impl Reason {
+    pub fn is_limit(self) -> bool {
+        matches!(self, Self::Timeout | Self::MaxTurns)
+    }
+
+    pub fn because(self, message: impl Into<String>) -> Ending {
+        Ending { reason: self, message: message.into() }
+    }
+}
+
+impl From<crate::error::Error> for Ending {
+    fn from(error: crate::error::Error) -> Self {
+        use crate::error::Kind;
+        let reason = match error.kind {
+            Kind::Failed => Reason::Error,
+            Kind::Usage => Reason::Usage,
+            Kind::CannotEnforce => Reason::CannotEnforce,
+        };
+        reason.because(error.message)
+    }
+}

@@ -2,12 +2,13 @@
 //! to send, costs bounded memory and time, and fails only the calls of this one worker.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
 use cordon_ipc::files::{FileCall, FileReply, Scope};
 use cordon_ipc::frame::{self, FrameError};
 use cordon_ipc::tools::{CallId, Command, Reply, Request, Response, Size, Status, Stream};
+use parking_lot::Mutex;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
@@ -112,7 +113,7 @@ impl Client {
     fn open(&self) -> Call {
         let (replies, reply_receiver) = mpsc::channel(4);
         let (input_taken, input_receiver) = mpsc::channel(1);
-        let mut calls = lock(&self.calls);
+        let mut calls = self.calls.lock();
         let id = calls.next;
         calls.next += 1;
         if calls.fault.is_none() {
@@ -155,7 +156,7 @@ impl Call {
     async fn reply(&mut self) -> Result<Reply> {
         let reply = self.replies.recv().await;
         let reply = reply
-            .ok_or_else(|| broken(lock(&self.client.calls).fault.clone().unwrap_or_default()))?;
+            .ok_or_else(|| broken(self.client.calls.lock().fault.clone().unwrap_or_default()))?;
         self.answered = !matches!(reply, Reply::Output(..));
         Ok(reply)
     }
@@ -163,7 +164,7 @@ impl Call {
 
 impl Drop for Call {
     fn drop(&mut self) {
-        lock(&self.client.calls).open.remove(&self.id);
+        self.client.calls.lock().open.remove(&self.id);
         if !self.answered {
             self.cancel(Duration::from_secs(1));
         }
@@ -209,7 +210,7 @@ async fn route_replies(reader: OwnedReadHalf, calls: Arc<Mutex<Calls>>) {
             Err(FrameError::Closed) => break "it ended unexpectedly".to_owned(),
             Err(error) => break error.to_string(),
         };
-        let route = match lock(&calls) {
+        let route = match calls.lock() {
             calls if id >= calls.next => break "it answered a call that was never made".to_owned(),
             calls => calls.open.get(&id).cloned(),
         };
@@ -220,13 +221,9 @@ async fn route_replies(reader: OwnedReadHalf, calls: Arc<Mutex<Calls>>) {
             (Some(route), reply) => drop(route.replies.send(reply).await),
         }
     };
-    let mut calls = lock(&calls);
+    let mut calls = calls.lock();
     calls.fault = Some(fault);
     calls.open.clear();
-}
-
-fn lock(calls: &Mutex<Calls>) -> MutexGuard<'_, Calls> {
-    calls.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn broken(cause: impl std::fmt::Display) -> Error {

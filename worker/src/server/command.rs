@@ -95,7 +95,11 @@ impl<'a> Relay<'a> {
     fn spawn(server: &'a Server, id: CallId, command: &Command) -> io::Result<Self> {
         let (program, arguments) = command.argv.split_first().ok_or(ErrorKind::InvalidInput)?;
         let mut process = std::process::Command::new(program);
-        process.args(arguments).current_dir(&command.cwd).env_clear().envs(command.env.iter().cloned());
+        process
+            .args(arguments)
+            .current_dir(&command.cwd)
+            .env_clear()
+            .envs(command.env.iter().cloned());
         let stdio::Ends { input, outputs, terminal } = stdio::connect(&mut process, command.stdio)?;
         let wake = Arc::new(EventFd::from_flags(EfdFlags::EFD_CLOEXEC)?);
         let child = process.spawn()?;
@@ -124,13 +128,17 @@ impl<'a> Relay<'a> {
             }
         }
         // The leader is reaped only after this, so that its number cannot yet name another group.
-        if let Some(running) = lock(&self.server.commands).remove(&self.id).filter(|it| it.cancelled) {
+        if let Some(running) =
+            lock(&self.server.commands).remove(&self.id).filter(|it| it.cancelled)
+        {
             let _ = killpg(running.group, Signal::SIGKILL);
         }
         let status = self.child.wait().ok();
         let status = match status.and_then(|status| status.signal()) {
             Some(signal) => Status::Signalled(signal as u8),
-            None => Status::Exited(status.and_then(|status| status.code()).map_or(u8::MAX, |code| code as u8)),
+            None => Status::Exited(
+                status.and_then(|status| status.code()).map_or(u8::MAX, |code| code as u8),
+            ),
         };
         self.server.reply(self.id, Reply::Exit(status));
         // A server that the command left running must not die of a closed pipe.
@@ -173,8 +181,14 @@ impl<'a> Relay<'a> {
     }
 
     /// Waits for output or one of `watched`. Returns the bytes read, and which of `watched` is ready.
-    fn relay_output(&mut self, watched: &[Watch], until: Option<Instant>, forward: bool) -> (usize, Vec<Watch>) {
-        let outputs = self.outputs.iter().map(|(_, file)| PollFd::new(file.as_fd(), PollFlags::POLLIN));
+    fn relay_output(
+        &mut self,
+        watched: &[Watch],
+        until: Option<Instant>,
+        forward: bool,
+    ) -> (usize, Vec<Watch>) {
+        let outputs =
+            self.outputs.iter().map(|(_, file)| PollFd::new(file.as_fd(), PollFlags::POLLIN));
         let others = watched.iter().filter_map(|watch| match watch {
             Watch::Exit => Some(PollFd::new(self.exit.as_fd(), PollFlags::POLLIN)),
             Watch::Wake => Some(PollFd::new(self.wake.as_fd(), PollFlags::POLLIN)),
@@ -196,16 +210,26 @@ impl<'a> Relay<'a> {
                 Ok(length @ 1..) => {
                     total += length;
                     if forward {
-                        self.server.reply(self.id, Reply::Output(*stream, self.buffer[..length].to_vec()));
+                        self.server
+                            .reply(self.id, Reply::Output(*stream, self.buffer[..length].to_vec()));
                     }
                     true
                 }
                 // A pty reports its end as EIO.
                 Ok(0) => false,
-                Err(error) => matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted),
+                Err(error) => {
+                    matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted)
+                }
             }
         });
-        (total, watched.iter().zip(ready).filter_map(|(watch, ready)| ready.then_some(*watch)).collect())
+        (
+            total,
+            watched
+                .iter()
+                .zip(ready)
+                .filter_map(|(watch, ready)| ready.then_some(*watch))
+                .collect(),
+        )
     }
 }
 

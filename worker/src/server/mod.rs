@@ -28,7 +28,12 @@ struct Server {
 
 /// Serves `channel` until it closes and the commands that it started have no more to say.
 pub fn serve(channel: UnixStream) {
-    let server = &Server { channel, writing: Mutex::default(), searches: Mutex::default(), commands: Mutex::default() };
+    let server = &Server {
+        channel,
+        writing: Mutex::default(),
+        searches: Mutex::default(),
+        commands: Mutex::default(),
+    };
     let mut requests = BufReader::new(&server.channel);
     let mut files = Err("the file tools have no workspace".to_owned());
     thread::scope(|threads| {
@@ -40,9 +45,13 @@ pub fn serve(channel: UnixStream) {
                     Err(cause) => server.reply(id, Reply::File(Err(cause.clone()))),
                 },
                 Request::Run(id, command) => command::start(server, threads, id, &command),
-                Request::Input(id, bytes) => server.with_command(id, |command| command.write(bytes)),
+                Request::Input(id, bytes) => {
+                    server.with_command(id, |command| command.write(bytes))
+                }
                 Request::CloseInput(id) => server.with_command(id, Running::close_input),
-                Request::Resize(id, size) => server.with_command(id, |command| command.resize(size)),
+                Request::Resize(id, size) => {
+                    server.with_command(id, |command| command.resize(size))
+                }
                 Request::Cancel(id, grace) => {
                     server.with_command(id, |command| command.cancel(grace));
                     if let Some(cancelled) = lock(&server.searches).get(&id) {
@@ -51,14 +60,22 @@ pub fn serve(channel: UnixStream) {
                 }
             }
         }
-        lock(&server.searches).values().for_each(|cancelled| cancelled.store(true, Ordering::Relaxed));
+        lock(&server.searches)
+            .values()
+            .for_each(|cancelled| cancelled.store(true, Ordering::Relaxed));
     });
 }
 
 impl Server {
     /// A search gets a thread, so that it can be cancelled. For other calls a thread would cost
     /// more than the call.
-    fn file<'s>(&'s self, threads: &'s Scope<'s, '_>, id: CallId, files: &Arc<Files>, call: FileCall) {
+    fn file<'s>(
+        &'s self,
+        threads: &'s Scope<'s, '_>,
+        id: CallId,
+        files: &Arc<Files>,
+        call: FileCall,
+    ) {
         if !matches!(call, FileCall::Glob { .. } | FileCall::Grep(_)) {
             return self.reply(id, Reply::File(files.call(call, &AtomicBool::new(false))));
         }

@@ -1,0 +1,105 @@
+//! The one stream of events that every interface renders, and that the transcript stores.
+
+use cordon_ipc::tools::Stream;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{Reason, State};
+use crate::model::{Part, Usage};
+
+/// One line of a transcript.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Entry {
+    #[serde(flatten)]
+    pub event: Event,
+    /// The run's id.
+    pub run: String,
+    pub time: Timestamp,
+    /// The SHA-256 of the stored line before this one. Absent from the first, and from live events.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub previous: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "type", rename_all = "snake_case")]
+pub enum Event {
+    /// The sandbox stands. The policy and the mechanisms are as frozen at this moment.
+    Started {
+        format: u32,
+        agent: Option<String>,
+        model: Option<String>,
+        policy: Value,
+        enforcement: Value,
+    },
+    /// Something that the user should know, such as the base commit or a retry.
+    Note {
+        text: String,
+    },
+    /// The system prompt.
+    Instructions {
+        text: String,
+    },
+    User {
+        parts: Vec<Part>,
+    },
+    /// A piece of the reply being written. Live only: `Assistant` holds the whole.
+    Delta {
+        text: String,
+    },
+    Assistant {
+        parts: Vec<Part>,
+        usage: Usage,
+    },
+    /// A call is about to take effect.
+    ToolCall {
+        call_id: String,
+        tool: String,
+        summary: String,
+    },
+    /// A call's result, and any images that go with it.
+    ToolResult {
+        parts: Vec<Part>,
+    },
+    /// The command that `exec` runs.
+    Command {
+        argv: Vec<String>,
+    },
+    Output {
+        stream: Stream,
+        text: String,
+    },
+    Denial(Denial),
+    /// A person answered an ask.
+    Approval {
+        what: String,
+        approved: bool,
+    },
+    Finished {
+        state: State,
+        reason: Option<Reason>,
+        error: Option<String>,
+        result: Option<String>,
+        branch: Option<String>,
+        usage: Usage,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Denial {
+    pub what: String,
+    /// The cause, and the flag or config line that would allow it.
+    pub why: String,
+}
+
+impl Event {
+    pub fn note(text: impl Into<String>) -> Self {
+        Self::Note { text: text.into() }
+    }
+}
+
+impl std::fmt::Display for Denial {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "blocked {}: {}", self.what, self.why)
+    }
+}

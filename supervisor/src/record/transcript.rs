@@ -1,0 +1,127 @@
+//! A transcript file: one JSON entry a line, each holding the hash of the line before it.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Write};
+use std::path::{Path, PathBuf};
+
+use sha2::{Digest, Sha256};
+
+use super::Entry;
+use crate::error::{Context, Result};
+
+pub struct Writer {
+    file: File,
+    length: u64,
+    head: Option<String>,
+}
+
+/// Reads whole lines only, so it can follow a transcript that is still being written.
+pub struct Reader {
+    path: PathBuf,
+    file: BufReader<File>,
+    line: Vec<u8>,
+    lines_read: u64,
+}
+
+/// The hash that the next line names. `line` includes its newline.
+pub fn hash(line: &[u8]) -> String {
+    format!("{:x}", Sha256::digest(line))
+}
+
+impl Writer {
+    /// Continues the file's chain, after cutting off any half line that a crash left.
+    pub fn open(path: &Path) -> io::Result<Self> {
+        let file = File::options().read(true).append(true).create(true).open(path)?;
+        let (mut length, mut last, mut line) = (0, Vec::new(), Vec::new());
+        let mut reader = BufReader::new(&file);
+        while reader.read_until(b'\n', &mut line)? > 0 && line.ends_with(b"\n") {
+            length += line.len() as u64;
+            std::mem::swap(&mut last, &mut line);
+            line.clear();
+        }
+        if !line.is_empty() {
+            file.set_len(length)?;
+        }
+        Ok(Self { file, length, head: (length > 0).then(|| hash(&last)) })
+    }
+
+    pub fn head(&self) -> Option<&str> {
+        self.head.as_deref()
+    }
+
+    /// Links `entry` into the chain and stores it, whole or not at all.
+    pub fn append(&mut self, entry: &mut Entry) -> io::Result<()> {
+        entry.previous = self.head.clone();
+        let mut line = serde_json::to_vec(entry)?;
+        line.push(b'\n');
+        self.file.write_all(&line).inspect_err(|_| drop(self.file.set_len(self.length)))?;
+        self.length += line.len() as u64;
+        self.head = Some(hash(&line));
+        Ok(())
+    }
+}
+
+impl Reader {
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = File::open(path).context(|| format!("cannot open {}", path.display()))?;
+        Ok(Self {
+            path: path.to_owned(),
+            file: BufReader::new(file),
+            line: Vec::new(),
+            lines_read: 0,
+        })
+    }
+
+    /// The next whole line, as stored. After `None`, a later call may find more.
+    pub fn next_line(&mut self) -> Result<Option<&[u8]>> {
+        if self.line.ends_with(b"\n") {
+            self.line.clear();
+        }
+        self.file
+            .read_until(b'\n', &mut self.line)
+            .context(|| format!("cannot read {}", self.path.display()))?;
+        let whole = self.line.ends_with(b"\n");
+        self.lines_read += u64::from(whole);
+        Ok(whole.then_some(&self.line))
+    }
+}
+
+impl Iterator for Reader {
+    type Item = Result<Entry>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let parsed = self.next_line().transpose()?.map(serde_json::from_slice);
+        let place = || format!("line {} of {} is damaged", self.lines_read, self.path.display());
+        Some(parsed.and_then(|entry| entry.context(place)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::Event;
+
+    fn note(text: &str) -> Entry {
+        Entry {
+            event: Event::note(text),
+            run: "r".into(),
+            time: jiff::Timestamp::UNIX_EPOCH,
+            previous: None,
+        }
+    }
+
+    #[test]
+    fn the_chain_continues_past_a_torn_line() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("transcript.jsonl");
+        Writer::open(&path).unwrap().append(&mut note("one")).unwrap();
+        let first = std::fs::read(&path).unwrap();
+        std::fs::write(&path, [&first[..], b"{\"type\":\"no"].concat()).unwrap();
+        assert_eq!(Reader::open(&path).unwrap().count(), 1);
+
+        Writer::open(&path).unwrap().append(&mut note("two")).unwrap();
+        let links: Vec<_> =
+            Reader::open(&path).unwrap().map(|entry| entry.unwrap().previous).collect();
+        assert_eq!(links, [None, Some(hash(&first))]);
+    }
+}
