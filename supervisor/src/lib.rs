@@ -10,6 +10,7 @@ pub mod dirs;
 pub mod error;
 pub mod launch;
 pub mod model;
+pub mod network;
 pub mod policy;
 pub mod project;
 pub mod record;

@@ -55,6 +55,34 @@ fn refusals_are_told_apart_and_not_retried() {
 }
 
 #[test]
+fn a_model_that_needs_the_responses_api_is_moved_to_it() {
+    let refusal = "Function tools with reasoning_effort are not supported. Use /v1/responses.";
+    let server = Server::script([status(400, refusal), call("Read", json!({})), say("Done.")]);
+    let mut chat = Chat::new(&server, Format::OpenAi.model());
+    let turn = chat.next().unwrap();
+    chat.answer(&turn, []);
+    assert_eq!(chat.next().unwrap().text(), "Done.");
+    let formats: Vec<_> = server.requests().iter().map(|request| request.format).collect();
+    assert_eq!(formats, [Format::OpenAi, Format::Responses, Format::Responses]);
+}
+
+#[test]
+fn thinking_that_the_server_will_not_take_back_is_left_out() {
+    let stale = || status(400, "messages.1.content.0: Invalid `signature` in `thinking` block.");
+    let thought = |thought| say("So.").think(thought).call("Read", json!({}));
+    let server = Server::script([thought("Old."), stale(), thought("New."), stale(), stale()]);
+    let mut chat = Chat::new(&server, Format::Anthropic.model());
+    for _ in 0..2 {
+        let turn = chat.next().unwrap();
+        chat.answer(&turn, []);
+    }
+    assert!(chat.next().unwrap_err().message.contains("signature"));
+    let bodies = server.requests().into_iter().map(|request| request.body.to_string());
+    let sent: Vec<_> = bodies.map(|body| (body.contains("Old."), body.contains("New."))).collect();
+    assert_eq!(sent[1..], [(true, false), (false, false), (false, true), (false, false)]);
+}
+
+#[test]
 fn a_refused_key_is_named_and_not_shown() {
     let server = Server::script([]);
     let env = [("OPENAI_API_KEY", "sk-wrong-secret")];

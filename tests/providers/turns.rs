@@ -59,6 +59,12 @@ fn thinking_goes_back_in_its_place() {
 
     assert_eq!(after(thoughtful(), Format::OpenAi)["messages"][2]["reasoning_content"], "First.");
 
+    let body = after(thoughtful(), Format::Responses);
+    let items = &body["input"].as_array().unwrap()[1..6];
+    let kinds: Vec<_> = items.iter().map(|item| item["type"].as_str().unwrap_or("text")).collect();
+    assert_eq!(kinds, ["reasoning", "text", "function_call", "reasoning", "function_call"]);
+    assert_eq!((&body["store"], &body["tools"][0]["strict"]), (&json!(false), &json!(false)));
+
     let body = after(thoughtful(), Format::Gemini);
     let parts = body["contents"][1]["parts"].as_array().unwrap();
     let signatures: Vec<_> = parts.iter().map(|part| part["thoughtSignature"].as_str()).collect();
@@ -77,7 +83,7 @@ fn a_conversation_moves_between_providers() {
         chat.answer(&turn, []);
         messages = Some(chat.messages);
     }
-    assert_eq!(server.results().len(), 10);
+    assert_eq!(server.results().len(), 14);
 }
 
 #[test]
@@ -114,6 +120,7 @@ fn effort_is_sent_when_asked_for_and_never_read_from_a_name() {
         ("anthropic:claude-opus-5", "/output_config/effort", json!("high")),
         ("anthropic:qwen3-max", "/thinking/type", json!("enabled")),
         ("openai:gpt-5.1-codex-max", "/reasoning_effort", json!("high")),
+        ("openai-responses:gpt-5.1-codex-max", "/reasoning/effort", json!("high")),
         ("gemini:gemini-3-low", "/generationConfig/thinkingConfig/thinkingLevel", json!("HIGH")),
     ] {
         let server = Server::start(|_| say("Done."));

@@ -1,12 +1,13 @@
 //! Why a request failed, and whether another try could help.
 
-use std::error::Error as _;
 use std::time::Duration;
 
 use genai::webc::StreamTimeout;
 use jiff::Timestamp;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
+
+use crate::network::client;
 
 /// A failure that retrying did not cure. It never holds the key.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -87,15 +88,16 @@ impl Failure {
                 } else if error.is::<StreamTimeout>() {
                     Self::broken(format!("nothing came for {}", humantime::format_duration(idle)))
                 } else if let Some(error) = error.downcast_ref::<reqwest::Error>() {
-                    // The outermost message repeats the URL, and the innermost says what happened.
-                    let root =
-                        std::iter::successors(error.source(), |&cause| cause.source()).last();
                     let what =
                         if error.is_connect() { "cannot connect" } else { "connection lost" };
-                    Self::broken(root.map_or(what.into(), |root| format!("{what}: {root}")))
+                    Self::broken(format!("{what}: {}", client::cause(error)))
                 } else {
                     Self::broken(format!("the reply makes no sense: {error}"))
                 }
+            }
+            // This is how genai reports a Responses stream that ends in failure.
+            genai::Error::StreamParse { serde_error, .. } if serde_error.is_data() => {
+                Self::answered(None, &serde_error.to_string(), &HeaderMap::new())
             }
             genai::Error::StreamParse { serde_error, .. } => {
                 Self::broken(format!("the reply is not JSON: {serde_error}"))

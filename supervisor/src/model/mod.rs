@@ -3,6 +3,7 @@
 
 mod failure;
 mod id;
+mod lessons;
 mod message;
 mod provider;
 mod reply;
@@ -11,12 +12,13 @@ mod stream;
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use failure::{Failure, Outlook};
 pub use failure::{ModelError, ModelErrorKind};
 pub use id::{Effort, ModelId};
+use lessons::Lessons;
 pub use message::{Call, Message, Part, Role, Stop, ToolSpec, Turn, Usage, text_of};
 use provider::Endpoint;
 
@@ -28,7 +30,10 @@ const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
 const UNCLEAR_RETRIES: u32 = 2;
 
 /// Context windows by the start of a model's name. The first match decides.
-const WINDOWS: [(&str, u64); 5] = [
+const WINDOWS: [(&str, u64); 8] = [
+    ("claude-fable-", 1_000_000),
+    ("claude-opus-5", 1_000_000),
+    ("claude-sonnet-5", 1_000_000),
     ("claude-", 200_000),
     ("gemini-", 1_048_576),
     ("gpt-4.1", 1_047_576),
@@ -53,6 +58,7 @@ pub struct Model {
     id: ModelId,
     effort: Option<Effort>,
     endpoint: Endpoint,
+    lessons: Arc<Lessons>,
     idle: Duration,
     retries: u32,
     window: u64,
@@ -80,6 +86,7 @@ impl Model {
         let known = WINDOWS.iter().find(|(start, _)| id.name().starts_with(start));
         Ok(Self {
             endpoint: id.provider.endpoint(id.name(), &env)?,
+            lessons: Arc::default(),
             idle: idle.map_or(Duration::from_secs(5 * 60), Into::into),
             retries: setting("CORDON_MODEL_RETRIES", &env)?.unwrap_or(8),
             window: setting("CORDON_CONTEXT_WINDOW", &env)?
@@ -112,10 +119,17 @@ impl Model {
                 progress(Progress::Retry { wait, cause: "the provider asked for a pause" });
                 tokio::time::sleep(wait).await;
             }
-            let failure = match stream::attempt(self, system, messages, tools, progress).await {
+            let endpoint = self.lessons.endpoint(&self.endpoint);
+            let request = request::build(self, endpoint, system, messages, tools);
+            let failure = match stream::attempt(self, endpoint, request, messages, progress).await {
                 Ok(turn) => return Ok(turn),
                 Err(failure) => failure,
             };
+            if failure.outlook == Outlook::Lasting
+                && self.lessons.learn(&failure.cause, endpoint, messages)
+            {
+                continue;
+            }
             let error = self.error(&failure);
             unclear += u32::from(failure.outlook == Outlook::Unclear);
             let wait = failure.retry_after.unwrap_or_else(|| backoff(retries));

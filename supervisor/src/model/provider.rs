@@ -1,6 +1,6 @@
 //! The table of providers, and where the environment says that each is found.
 
-use url::{Host, Url};
+use url::Url;
 
 use crate::error::{Error, Result};
 
@@ -9,6 +9,8 @@ pub enum Format {
     Anthropic,
     /// Chat Completions.
     OpenAi,
+    /// OpenAI's newer API.
+    Responses,
     Gemini,
 }
 
@@ -26,8 +28,10 @@ pub struct Provider {
 }
 
 const BEARER_VARIABLE: &str = "ANTHROPIC_AUTH_TOKEN";
+const OPENAI: Provider =
+    compatible("openai", &["OPENAI_API_KEY"], "OPENAI_BASE_URL", "https://api.openai.com/v1");
 
-pub static PROVIDERS: [Provider; 9] = [
+pub static PROVIDERS: [Provider; 10] = [
     Provider {
         name: "anthropic",
         format: Format::Anthropic,
@@ -35,13 +39,14 @@ pub static PROVIDERS: [Provider; 9] = [
         base_variable: "ANTHROPIC_BASE_URL",
         base: "https://api.anthropic.com",
         prefixes: &["claude-"],
-        default_model: Some("claude-sonnet-5"),
+        default_model: Some("claude-sonnet-5-5"),
     },
     Provider {
         prefixes: &["gpt-", "o1", "o3", "o4"],
         default_model: Some("gpt-5.4"),
-        ..compatible("openai", &["OPENAI_API_KEY"], "OPENAI_BASE_URL", "https://api.openai.com/v1")
+        ..OPENAI
     },
+    Provider { name: "openai-responses", format: Format::Responses, ..OPENAI },
     Provider {
         name: "gemini",
         format: Format::Gemini,
@@ -83,6 +88,7 @@ const fn compatible(
 #[derive(Clone)]
 pub struct Endpoint {
     pub url: Url,
+    pub format: Format,
     pub headers: Vec<(String, String)>,
     pub key: Option<String>,
     /// The variable that the key came from, or should have.
@@ -139,11 +145,11 @@ impl Provider {
             Format::Gemini => ("x-goog-api-key".into(), key),
             _ => ("authorization".into(), format!("Bearer {key}")),
         }));
-        if self.name == "openai" {
+        if self.keys == OPENAI.keys {
             headers.extend(env("OPENAI_ORG_ID").map(|id| ("openai-organization".into(), id)));
             headers.extend(env("OPENAI_PROJECT_ID").map(|id| ("openai-project".into(), id)));
         }
-        Ok(Endpoint { url, headers, key, key_variable })
+        Ok(Endpoint { url, format: self.format, headers, key, key_variable })
     }
 
     /// Each maker's SDK has its own idea of how much of the path a base URL holds.
@@ -162,6 +168,7 @@ impl Provider {
         let path: &[&str] = match (self.format, self.name) {
             (Format::Anthropic, _) => &["v1", "messages"],
             (Format::Gemini, _) => &["v1beta", "models", &method],
+            (Format::Responses, _) => &["responses"],
             (_, "ollama") => &["v1", "chat", "completions"],
             (_, "groq") => &["openai", "v1", "chat", "completions"],
             _ => &["chat", "completions"],
@@ -177,12 +184,11 @@ impl Provider {
 }
 
 impl Endpoint {
-    pub fn is_loopback(&self) -> bool {
-        match self.url.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback() || address.is_unspecified(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        }
+    /// The Responses API that stands beside this Chat Completions API.
+    pub fn responses(&self) -> Self {
+        let mut url = self.url.clone();
+        url.set_path(&self.url.path().replace("/chat/completions", "/responses"));
+        Self { url, format: Format::Responses, ..self.clone() }
     }
 
     /// The part of the URL that cannot hold a secret.

@@ -1,8 +1,8 @@
 //! Gathers a streamed reply into a turn.
 //!
-//! genai's events serve for text, usage and all of Gemini. Anthropic's blocks are read from the raw
-//! frames, because genai loses their order, and so are OpenAI's calls, because genai drops those
-//! that have no index and allocates by the index of those that have one.
+//! genai's events serve for text, usage and all of Gemini. Anthropic's blocks and Responses' items
+//! are read from the raw frames, because genai loses their order. So are Chat Completions' calls,
+//! because genai drops those that have no index and allocates by the index of those that have one.
 
 use std::collections::{BTreeMap, HashSet};
 
@@ -10,7 +10,7 @@ use genai::chat::{ChatStreamEvent, StopReason};
 use serde_json::{Value, json};
 
 use super::failure::Failure;
-use super::provider::{Format, Provider};
+use super::provider::Format;
 use super::{Call, Part, Stop, Turn, Usage};
 
 /// Starts the id of a call that came without a usable one.
@@ -19,7 +19,8 @@ pub const MADE_UP_ID: &str = "cordon_";
 pub const REASONING_FIELD: &str = "reasoning_content";
 
 pub struct Reply {
-    provider: &'static Provider,
+    provider: &'static str,
+    format: Format,
     text: String,
     reasoning: String,
     return_reasoning: bool,
@@ -46,9 +47,10 @@ fn text(value: &Value) -> &str {
 }
 
 impl Reply {
-    pub fn new(provider: &'static Provider) -> Self {
+    pub fn new(provider: &'static str, format: Format) -> Self {
         Self {
             provider,
+            format,
             text: String::new(),
             reasoning: String::new(),
             return_reasoning: false,
@@ -62,9 +64,10 @@ impl Reply {
 
     pub fn frame(&mut self, data: &str) {
         let Ok(frame) = serde_json::from_str::<Value>(data) else { return };
-        match self.provider.format {
+        match self.format {
             Format::Anthropic => self.anthropic_frame(&frame),
             Format::OpenAi => self.openai_frame(&frame["choices"][0]),
+            Format::Responses => self.responses_frame(frame),
             Format::Gemini => {}
         }
     }
@@ -79,6 +82,35 @@ impl Reply {
             piece.body.extend(["text", "thinking", "partial_json"].map(|key| text(&source[key])));
             piece.signature += text(&source["signature"]);
         }
+    }
+
+    fn responses_frame(&mut self, mut frame: Value) {
+        if frame["response"]["incomplete_details"]["reason"] == "content_filter" {
+            self.stop = Some("content_filter".to_owned().into());
+        }
+        if frame["type"] != "response.output_item.done" {
+            return;
+        }
+        let item = frame["item"].take();
+        let joined = |key: &str| {
+            let parts = item[key].as_array().into_iter().flatten();
+            parts.flat_map(|part| [text(&part["text"]), text(&part["refusal"])]).collect()
+        };
+        let (start, body) = match text(&item["type"]) {
+            "message" => (json!({"type": "text"}), joined("content")),
+            "function_call" => (
+                json!({"type": "tool_use", "id": item["call_id"], "name": item["name"]}),
+                text(&item["arguments"]).into(),
+            ),
+            // Its id is left out: nothing is stored on the server for an id to name.
+            "reasoning" if item["encrypted_content"].is_string() => (
+                json!({"type": "reasoning", "summary": item["summary"],
+                    "encrypted_content": item["encrypted_content"]}),
+                joined("summary"),
+            ),
+            _ => return,
+        };
+        self.pieces.insert(self.pieces.len() as u64, Piece { start, body, ..Piece::default() });
     }
 
     fn openai_frame(&mut self, choice: &Value) {
@@ -110,14 +142,14 @@ impl Reply {
     }
 
     pub fn event(&mut self, event: ChatStreamEvent) {
-        match (event, self.provider.format) {
+        match (event, self.format) {
             (ChatStreamEvent::End(end), _) => {
                 self.usage = end.captured_usage.map(usage).unwrap_or_default();
                 if self.stop.is_none() {
                     self.stop = end.captured_stop_reason.filter(|stop| !stop.raw().is_empty());
                 }
             }
-            (_, Format::Anthropic) => {}
+            (_, Format::Anthropic | Format::Responses) => {}
             (ChatStreamEvent::Chunk(chunk), _) => self.text += &chunk.content,
             (ChatStreamEvent::ReasoningChunk(chunk), Format::OpenAi) => {
                 self.reasoning += &chunk.content;
@@ -192,7 +224,7 @@ impl Reply {
                 body,
                 json!({"type": "thinking", "thinking": body, "signature": signature}),
             ),
-            "redacted_thinking" => self.thinking("", start.clone()),
+            "redacted_thinking" | "reasoning" => self.thinking(body, start.clone()),
             "tool_use" => Part::Call(Call {
                 id: text(&start["id"]).into(),
                 name: text(&start["name"]).into(),
@@ -206,7 +238,7 @@ impl Reply {
     }
 
     fn thinking(&self, text: &str, opaque: Value) -> Part {
-        Part::Thinking { text: text.into(), provider: self.provider.name.into(), opaque }
+        Part::Thinking { text: text.into(), provider: self.provider.into(), opaque }
     }
 }
 
@@ -228,7 +260,7 @@ mod tests {
     use super::*;
 
     fn calls(deltas: &[Value]) -> Vec<Call> {
-        let mut reply = Reply::new(Provider::named("openai").unwrap());
+        let mut reply = Reply::new("openai", Format::OpenAi);
         for delta in deltas {
             reply.frame(&json!({"choices": [{"delta": {"tool_calls": [delta]}}]}).to_string());
         }

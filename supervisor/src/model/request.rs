@@ -5,24 +5,27 @@ use genai::chat::{
     CacheControl, ChatMessage, ChatOptions, ChatRequest, ChatRole, ContentPart, ReasoningEffort,
     Tool, ToolCall, ToolResponse,
 };
-use genai::resolver::{AuthData, Endpoint};
+use genai::resolver::{self, AuthData};
 use genai::{ModelIden, ServiceTarget};
 use serde_json::{Value, json};
 
-use super::provider::Format;
+use super::provider::{Endpoint, Format};
 use super::reply::{MADE_UP_ID, REASONING_FIELD};
 use super::{Call, Message, Model, Part, Role, ToolSpec};
 
+pub type Request = (ServiceTarget, ChatRequest, ChatOptions);
+
 pub fn build(
     model: &Model,
+    endpoint: &Endpoint,
     system: &str,
     messages: &[Message],
     tools: &[ToolSpec],
-) -> (ServiceTarget, ChatRequest, ChatOptions) {
-    let (name, format) = (model.id.name(), model.id.provider.format);
+) -> Request {
+    let (name, format) = (model.id.name(), endpoint.format);
     let mut request = ChatRequest {
         system: Some(system.to_owned()).filter(|system| !system.trim().is_empty()),
-        tools: (!tools.is_empty()).then(|| tools.iter().map(tool).collect()),
+        tools: (!tools.is_empty()).then(|| tools.iter().map(|spec| tool(spec, format)).collect()),
         ..ChatRequest::default()
     };
     let mut options = ChatOptions::default()
@@ -42,21 +45,28 @@ pub fn build(
     let (adapter, stand_in) = match format {
         Format::Anthropic => (AdapterKind::Anthropic, format!("{name}-")),
         Format::Gemini => (AdapterKind::Gemini, format!("{name}-")),
+        Format::Responses => (AdapterKind::OpenAIResp, "model".into()),
         Format::OpenAi => (AdapterKind::OpenAI, "model".into()),
     };
     if format == Format::Anthropic {
         // genai would move thinking blocks to the front, and has no `is_error`.
         options.extra_body = Some(json!({"model": name, "messages": anthropic_messages(history)}));
         options.cache_control = Some(CacheControl::Ephemeral);
+    } else if format == Format::Responses {
+        let items = history.flat_map(|(role, parts)| {
+            parts.into_iter().filter_map(move |part| responses_item(role, part))
+        });
+        options.extra_body = Some(json!({"model": name, "input": items.collect::<Vec<_>>(),
+            "instructions": request.system.take(), "include": ["reasoning.encrypted_content"]}));
     } else {
         options.extra_body = (format == Format::OpenAi).then(|| json!({"model": name}));
         request.messages = history.flat_map(|(role, parts)| chat(role, &parts, format)).collect();
     }
 
-    let url = model.endpoint.url.to_string();
+    let url = endpoint.url.to_string();
     let target = ServiceTarget {
-        endpoint: Endpoint::from_owned(model.endpoint.origin()),
-        auth: AuthData::RequestOverride { url, headers: model.endpoint.headers.clone().into() },
+        endpoint: resolver::Endpoint::from_owned(endpoint.origin()),
+        auth: AuthData::RequestOverride { url, headers: endpoint.headers.clone().into() },
         model: ModelIden::new(adapter, stand_in),
     };
     (target, request, options)
@@ -66,15 +76,23 @@ pub fn build(
 fn is_sent(part: &Part, model: &Model) -> bool {
     match part {
         Part::Text { text } => !text.trim().is_empty(),
-        Part::Thinking { provider, .. } => provider == model.id.provider(),
+        Part::Thinking { provider, opaque, .. } => {
+ provider == model.id.provider() && !model.lessons.is_stale(opaque) }
         _ => true,
     }
 }
 
-fn tool(spec: &ToolSpec) -> Tool {
-    Tool::new(spec.name.clone())
+fn tool(spec: &ToolSpec, format: Format) -> Tool {
+    let tool = Tool::new(spec.name.clone())
         .with_description(&spec.description)
-        .with_schema(spec.schema.clone())
+        .with_schema(spec.schema.clone());
+    // Left unsaid, the Responses API may make every optional argument a required one.
+    Tool { strict: (format == Format::Responses).then_some(false), ..tool }
+}
+
+/// Only Anthropic's format has a flag for errors.
+fn labelled(text: &str, is_error: bool) -> String {
+    format!("{}{text}", if is_error { "Error: " } else { "" })
 }
 
 /// Providers refuse a history whose arguments are not an object, even when their model wrote it.
@@ -109,6 +127,20 @@ fn anthropic_messages<'a>(history: impl Iterator<Item = (Role, Vec<&'a Part>)>) 
     history.into_iter().map(|(role, blocks)| json!({"role": role, "content": blocks})).collect()
 }
 
+fn responses_item(role: Role, part: &Part) -> Option<Value> {
+    Some(match part {
+        Part::Text { text } => json!({"role": role, "content": text}),
+        Part::Image { media_type, base64 } => json!({"role": role, "content": [
+            {"type": "input_image", "image_url": format!("data:{media_type};base64,{base64}")},
+        ]}),
+        Part::Thinking { opaque, .. } => opaque.is_object().then(|| opaque.clone())?,
+        Part::Call(call) => json!({"type": "function_call", "call_id": call.id, "name": call.name,
+            "arguments": arguments(call).to_string()}),
+        Part::Result { call_id, text, is_error } => json!({"type": "function_call_output",
+            "call_id": call_id, "output": labelled(text, *is_error)}),
+    })
+}
+
 /// One message as genai's: its results are a message of their own, ahead of the rest.
 fn chat(role: Role, parts: &[&Part], format: Format) -> impl Iterator<Item = ChatMessage> + use<> {
     // genai leaves out ids of this form, as Gemini wants for calls that came without one.
@@ -135,8 +167,7 @@ fn chat(role: Role, parts: &[&Part], format: Format) -> impl Iterator<Item = Cha
                 thought_signatures: None,
             }),
             Part::Result { call_id, text, is_error } => {
-                let label = if *is_error { "Error: " } else { "" };
-                ContentPart::ToolResponse(ToolResponse::new(id(call_id), format!("{label}{text}")))
+                ContentPart::ToolResponse(ToolResponse::new(id(call_id), labelled(text, *is_error)))
             }
         })
     });

@@ -1,9 +1,8 @@
 //! One try at a request: sends it, and reads the reply within limits.
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::sync::{Arc, OnceLock, mpsc};
+use std::sync::{Arc, mpsc};
 use std::task::Poll;
-use std::time::Duration;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -12,7 +11,9 @@ use genai::chat::ChatStreamEvent;
 use super::failure::Failure;
 use super::provider::Endpoint;
 use super::reply::Reply;
-use super::{Message, Model, Part, Progress, ToolSpec, Turn, request};
+use super::request::Request;
+use super::{Message, Model, Part, Progress, Turn};
+use crate::network::client;
 
 /// The longest replies that models write today take about half of this, as events.
 const MAX_BYTES: usize = 64 << 20;
@@ -22,13 +23,12 @@ const MAX_READS_PER_EVENT: usize = 256;
 
 pub async fn attempt(
     model: &Model,
-    system: &str,
+    endpoint: &Endpoint,
+    (target, request, options): Request,
     messages: &[Message],
-    tools: &[ToolSpec],
     progress: &mut (dyn FnMut(Progress) + Send),
 ) -> Result<Turn, Failure> {
     let failed = |error| Failure::of(&error, model.idle);
-    let (target, request, options) = request::build(model, system, messages, tools);
     let (sender, frames) = mpsc::channel::<String>();
     let reads = Arc::new(AtomicUsize::new(0));
     let reads_to_reset = reads.clone();
@@ -37,11 +37,12 @@ pub async fn attempt(
         // The receiver is gone only when the reply is no longer wanted.
         sender.send(frame.data.into()).ok();
     });
-    let client = client(&model.endpoint)?;
+    let http = client::shared(&endpoint.url).map_err(Failure::lasting)?;
+    let client = genai::Client::builder().with_reqwest(http).build().map_err(failed)?;
     let response = client.exec_chat_stream(target, request, Some(&options)).await;
     let mut stream = response.map_err(failed)?.stream;
 
-    let mut reply = Reply::new(model.id.provider);
+    let mut reply = Reply::new(model.id.provider(), endpoint.format);
     let mut bytes = 0;
     let (seen, said) = (&mut reply, &mut *progress);
     let read = std::future::poll_fn(move |context| {
@@ -74,28 +75,4 @@ pub async fn attempt(
             _ => None,
         });
     reply.finish(&used_ids.collect())
-}
-
-/// The process's client for this kind of endpoint, built at first use.
-fn client(endpoint: &Endpoint) -> Result<&'static genai::Client, Failure> {
-    static CLIENTS: [OnceLock<Result<genai::Client, String>>; 4] = [const { OnceLock::new() }; 4];
-    let (local, plain) = (endpoint.is_loopback(), endpoint.url.scheme() == "http");
-    let build = || {
-        // A redirect would carry the key to another host.
-        let mut http = reqwest::Client::builder()
-            .redirect(reqwest::redirect::Policy::none())
-            .connect_timeout(Duration::from_secs(20))
-            .user_agent(concat!("cordon/", env!("CARGO_PKG_VERSION")));
-        if local {
-            http = http.no_proxy();
-        }
-        if local && plain {
-            // Loading the system's roots would take longer than a short run does.
-            http = http.tls_certs_only([]);
-        }
-        let http = http.build().map_err(|error| format!("cannot set up TLS: {error:?}"))?;
-        genai::Client::builder().with_reqwest(http).build().map_err(|error| error.to_string())
-    };
-    let slot = &CLIENTS[usize::from(local) * 2 + usize::from(plain)];
-    slot.get_or_init(build).as_ref().map_err(Failure::lasting)
 }

@@ -10,6 +10,7 @@
 
 mod reply;
 mod request;
+mod responses;
 mod server;
 mod wire;
 

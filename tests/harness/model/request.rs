@@ -10,17 +10,19 @@ use super::wire::{REDACTED, signature};
 pub enum Format {
     Anthropic,
     OpenAi,
+    Responses,
     Gemini,
 }
 
 impl Format {
-    pub const ALL: [Self; 3] = [Self::Anthropic, Self::OpenAi, Self::Gemini];
+    pub const ALL: [Self; 4] = [Self::Anthropic, Self::OpenAi, Self::Responses, Self::Gemini];
 
     /// A model id that speaks this format.
     pub fn model(self) -> &'static str {
         match self {
             Self::Anthropic => "anthropic:claude-sonnet-5",
             Self::OpenAi => "openai:gpt-5",
+            Self::Responses => "openai-responses:gpt-5",
             Self::Gemini => "gemini:gemini-3.5-flash",
         }
     }
@@ -29,6 +31,7 @@ impl Format {
         match path.split('?').next()? {
             "/v1/messages" => Some(Self::Anthropic),
             "/v1/chat/completions" => Some(Self::OpenAi),
+            "/v1/responses" => Some(Self::Responses),
             _ => path.ends_with(":streamGenerateContent?alt=sse").then_some(Self::Gemini),
         }
     }
@@ -65,16 +68,16 @@ pub struct ToolResult {
     pub is_error: bool,
 }
 
-fn items(value: &Value) -> &[Value] {
+pub(super) fn items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn string(value: &Value) -> &str {
+pub(super) fn string(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
 /// Content that is either a string or a list of blocks.
-fn text(content: &Value) -> String {
+pub(super) fn text(content: &Value) -> String {
     let blocks = items(content).iter().filter_map(|block| block["text"].as_str());
     content.as_str().into_iter().chain(blocks).collect::<Vec<_>>().join("\n\n")
 }
@@ -105,6 +108,7 @@ impl Request {
         match format {
             Format::Anthropic => request.anthropic(&body),
             Format::OpenAi => request.openai(&body),
+            Format::Responses => request.responses(&body),
             Format::Gemini => request.gemini(&body),
         }
         request.require(request.open.is_empty(), "a call has no result");
@@ -214,13 +218,13 @@ impl Request {
         }
     }
 
-    fn require(&mut self, holds: bool, otherwise: &str) {
+    pub(super) fn require(&mut self, holds: bool, otherwise: &str) {
         if !holds {
             self.fault.get_or_insert_with(|| otherwise.into());
         }
     }
 
-    fn tool(&mut self, tool: &Value, schema: &str) {
+    pub(super) fn tool(&mut self, tool: &Value, schema: &str) {
         let name = string(&tool["name"]).to_owned();
         let plain = name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'));
         self.require(plain && (1..=64).contains(&name.len()), "a tool's name is invalid");
@@ -229,13 +233,13 @@ impl Request {
         self.tools.push(name);
     }
 
-    fn model_speaks(&mut self) {
+    pub(super) fn model_speaks(&mut self) {
         self.require(self.open.is_empty(), "a call has no result");
         self.turn += 1;
         (self.said, self.results, self.images) = Default::default();
     }
 
-    fn user_says(&mut self, text: &str) {
+    pub(super) fn user_says(&mut self, text: &str) {
         self.require(self.open.is_empty(), "results must directly follow their calls");
         if !self.said.is_empty() {
             self.said += "\n\n";
@@ -246,17 +250,17 @@ impl Request {
         }
     }
 
-    fn image(&mut self, media_type: &str) {
+    pub(super) fn image(&mut self, media_type: &str) {
         self.require(self.open.is_empty(), "results must directly follow their calls");
         self.images.push(media_type.into());
     }
 
-    fn call(&mut self, id: &Value, arguments: &Value) {
+    pub(super) fn call(&mut self, id: &Value, arguments: &Value) {
         self.require(arguments.is_object(), "a call's arguments are not an object");
         self.open.push(string(id).into());
     }
 
-    fn result(&mut self, id: &Value, result: ToolResult) {
+    pub(super) fn result(&mut self, id: &Value, result: ToolResult) {
         match self.open.iter().position(|open| open == string(id)) {
             Some(at) => drop(self.open.remove(at)),
             None => self.require(false, "a result has no call"),
@@ -266,7 +270,7 @@ impl Request {
 }
 
 /// Only Anthropic's format has a flag for errors.
-fn labelled(text: &str) -> ToolResult {
+pub(super) fn labelled(text: &str) -> ToolResult {
     let error = text.strip_prefix("Error: ");
     ToolResult { text: error.unwrap_or(text).into(), is_error: error.is_some() }
 }

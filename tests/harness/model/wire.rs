@@ -20,7 +20,7 @@ pub fn error(format: Format, status: u16, message: &str) -> String {
         Format::Anthropic => {
             json!({"type": "error", "error": {"type": "error", "message": message}})
         }
-        Format::OpenAi => json!({"error": {"message": message, "type": "error", "code": null}}),
+        Format::OpenAi | Format::Responses => json!({"error": {"message": message, "type": "error", "code": null}}),
         Format::Gemini => json!({"error": {"code": status, "message": message}}),
     }
     .to_string()
@@ -31,6 +31,7 @@ pub fn events(request: &Request, reply: &Reply) -> String {
     let (mut events, closing) = match request.format {
         Format::Anthropic => anthropic(request, reply),
         Format::OpenAi => openai(request, reply),
+        Format::Responses => super::responses::events(request, reply),
         Format::Gemini => gemini(reply),
     };
     if matches!(reply.ending, Ending::Whole | Ending::MaxTokens) {
@@ -46,7 +47,7 @@ pub fn events(request: &Request, reply: &Reply) -> String {
 }
 
 /// Everything streams in two pieces, so that a client must join them.
-fn halves(text: &str) -> [&str; 2] {
+pub fn halves(text: &str) -> [&str; 2] {
     text.split_at(text.floor_char_boundary(text.len() / 2)).into()
 }
 

@@ -1,0 +1,3 @@
+//! Every way out to the network, for the supervisor and for the agents that it confines.
+
+pub mod client;
