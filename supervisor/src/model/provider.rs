@@ -41,11 +41,7 @@ pub static PROVIDERS: [Provider; 10] = [
         prefixes: &["claude-"],
         default_model: Some("claude-sonnet-5-5"),
     },
-    Provider {
-        prefixes: &["gpt-", "o1", "o3", "o4"],
-        default_model: Some("gpt-5.4"),
-        ..OPENAI
-    },
+    Provider { prefixes: &["gpt-", "o1", "o3", "o4"], default_model: Some("gpt-5.4"), ..OPENAI },
     Provider { name: "openai-responses", format: Format::Responses, ..OPENAI },
     Provider {
         name: "gemini",

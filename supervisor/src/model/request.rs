@@ -77,7 +77,8 @@ fn is_sent(part: &Part, model: &Model) -> bool {
     match part {
         Part::Text { text } => !text.trim().is_empty(),
         Part::Thinking { provider, opaque, .. } => {
- provider == model.id.provider() && !model.lessons.is_stale(opaque) }
+            provider == model.id.provider() && !model.lessons.is_stale(opaque)
+        }
         _ => true,
     }
 }

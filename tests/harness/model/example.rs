@@ -12,6 +12,7 @@
 
 mod reply;
 mod request;
+mod responses;
 mod server;
 mod wire;
 

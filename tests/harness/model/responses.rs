@@ -53,7 +53,8 @@ pub fn events(request: &Request, reply: &Reply) -> (Vec<Value>, Vec<Value>) {
     let response = |status| json!({"id": "resp_1", "model": request.model, "status": status});
     let mut events = vec![json!({"type": "response.created", "response": response("in_progress")})];
     for (index, block) in reply.blocks.iter().enumerate() {
-        let event = |kind, key: &str, value| json!({"type": kind, "output_index": index, key: value});
+        let event =
+            |kind, key: &str, value| json!({"type": kind, "output_index": index, key: value});
         let mut deltas = Vec::new();
         let mut item = match block {
             Block::Text(text) => {
@@ -61,8 +62,10 @@ pub fn events(request: &Request, reply: &Reply) -> (Vec<Value>, Vec<Value>) {
                 let content = json!([{"type": "output_text", "text": text}]);
                 json!({"type": "message", "role": "assistant", "content": content})
             }
-            Block::Thinking(text) => json!({"type": "reasoning", "encrypted_content": signature(text),
-                "summary": [{"type": "summary_text", "text": text}]}),
+            Block::Thinking(text) => {
+                json!({"type": "reasoning", "encrypted_content": signature(text),
+                "summary": [{"type": "summary_text", "text": text}]})
+            }
             Block::Redacted => continue,
             Block::Call { name, arguments } => json!({"type": "function_call", "name": name,
                 "call_id": format!("call_{}_{index}", request.turn), "arguments": arguments}),

@@ -20,7 +20,9 @@ pub fn error(format: Format, status: u16, message: &str) -> String {
         Format::Anthropic => {
             json!({"type": "error", "error": {"type": "error", "message": message}})
         }
-        Format::OpenAi | Format::Responses => json!({"error": {"message": message, "type": "error", "code": null}}),
+        Format::OpenAi | Format::Responses => {
+            json!({"error": {"message": message, "type": "error", "code": null}})
+        }
         Format::Gemini => json!({"error": {"code": status, "message": message}}),
     }
     .to_string()
