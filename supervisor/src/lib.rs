@@ -15,6 +15,7 @@ pub mod policy;
 pub mod project;
 pub mod record;
 pub mod text;
+pub mod toolchain;
 pub mod tools;
 pub mod worker;
 pub mod workspace;

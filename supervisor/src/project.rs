@@ -31,11 +31,16 @@ impl Project {
 
     /// Reads a text file, named from `root`. `None` if there is no such file.
     pub fn read(&self, relative: &Path) -> io::Result<Option<String>> {
+        self.open(relative)?.map(read_text).transpose()
+    }
+
+    /// Opens a file of any kind or size, named from `root`.
+    pub fn open(&self, relative: &Path) -> io::Result<Option<File>> {
         let how = OpenHow::new()
             .flags(OFlag::O_RDONLY | OFlag::O_CLOEXEC | OFlag::O_NONBLOCK | OFlag::O_NOCTTY)
             .resolve(ResolveFlag::RESOLVE_BENEATH | ResolveFlag::RESOLVE_NO_MAGICLINKS);
         match openat2(&File::open(&self.root)?, relative, how) {
-            Ok(file) => read_text(file.into()).map(Some),
+            Ok(file) => Ok(Some(file.into())),
             Err(nix::Error::ENOENT | nix::Error::ENOTDIR) => Ok(None),
             Err(nix::Error::EXDEV) => Err(io::Error::other("a link leads outside the repository")),
             Err(errno) => Err(errno.into()),

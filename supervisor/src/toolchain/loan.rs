@@ -1,0 +1,194 @@
+//! Gathers what is lent, and refuses any folder that would give away more than a toolchain.
+
+use std::ffi::{OsStr, OsString};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind, Read};
+use std::os::fd::AsRawFd;
+use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::path::{Path, PathBuf};
+
+use cordon_sandbox::{Access, Grant};
+use nix::libc::O_PATH;
+
+use super::table::{Places, below};
+use super::{Lent, Setting};
+
+/// The largest lock file whose packages are linked into a private cache.
+const MAX_LOCK_FILE: u64 = 64 << 20;
+
+pub struct Loan<'a> {
+    pub setting: &'a Setting<'a>,
+    lent: Lent,
+    /// No grant lies in one of these, or above it.
+    private: Vec<PathBuf>,
+    /// No grant is one of these, or lies above it.
+    crowded: Vec<PathBuf>,
+}
+
+impl<'a> Loan<'a> {
+    pub fn new(setting: &'a Setting<'a>) -> Self {
+        let Setting { dirs, project, .. } = setting;
+        let resolved = |path: &Path| real(path).unwrap_or_else(|| path.to_owned());
+        let home = resolved(&dirs.home);
+        let mut private = vec![resolved(&dirs.state), resolved(&dirs.config)];
+        // Someone who launches from home keeps their toolchains inside "the project".
+        if !home.starts_with(&project.root) {
+            private.push(project.root.clone());
+        }
+        let crowded = [".cargo", ".config", ".local/share", ".m2"].map(|name| home.join(name));
+        Self { setting, lent: Lent::default(), private, crowded: crowded.into() }
+    }
+
+    pub fn finish(self) -> Lent {
+        self.lent
+    }
+
+    pub fn variable(&self, name: &str) -> Option<OsString> {
+        (self.setting.variable)(name).filter(|value| !value.is_empty())
+    }
+
+    pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
+        self.lent.env.push((name.into(), value.as_ref().into()));
+    }
+
+    /// Lends the folders on the caller's PATH, and returns those to look for toolchains in.
+    pub fn search_path(&mut self) -> Vec<PathBuf> {
+        let path = self.variable("PATH").unwrap_or_default();
+        let mut folders = Vec::new();
+        for folder in std::env::split_paths(&path).filter(|folder| folder.is_absolute()) {
+            let inside = self.in_workspace(&folder);
+            if self.lent.path.contains(&inside) {
+                continue;
+            }
+            if self.read(&folder) {
+                self.lent.path.push(folder.clone());
+                // `/bin` is mostly another name for `/usr/bin`.
+                if !folder.ends_with("sbin") && folder != Path::new("/bin") {
+                    folders.push(folder);
+                }
+            } else if inside.starts_with(self.setting.root) {
+                self.lent.path.push(inside);
+            }
+        }
+        folders
+    }
+
+    /// The workspace's own copy of a path in the checkout. Any other path stays as it is.
+    pub fn in_workspace(&self, path: &Path) -> PathBuf {
+        let Setting { project, root, .. } = self.setting;
+        // The caller's shell may know the checkout through a link.
+        let is_checkout = |above: &&Path| real(above).as_ref() == Some(&project.root);
+        let named =
+            |above: &&Path| path.is_absolute() && above.file_name() == project.root.file_name();
+        let top = path.ancestors().filter(named).find(is_checkout);
+        top.and_then(|top| path.strip_prefix(top).ok())
+            .map_or_else(|| path.into(), |rest| root.join(rest))
+    }
+
+    pub fn place(&self, places: Places) -> Option<PathBuf> {
+        places.iter().find_map(|place| {
+            let (first, rest) = place.split_once('/').unwrap_or((place, ""));
+            let top = match first.strip_prefix('$') {
+                Some(name) => std::env::split_paths(&self.variable(name)?).next()?,
+                None if first == "~" => self.setting.dirs.home.clone(),
+                None => "/".into(),
+            };
+            top.is_absolute().then(|| below(&top, rest))
+        })
+    }
+
+    /// Where `path` leads, if it exists and could be lent. A repository's own links widen nothing.
+    pub fn resolve(&self, path: &Path) -> Option<PathBuf> {
+        let real = real(path)?;
+        let overlaps = |other: &PathBuf| {
+            [path, &real].iter().any(|path| path.starts_with(other) || other.starts_with(path))
+        };
+        let refused = self.private.iter().any(overlaps)
+            || self.crowded.iter().any(|folder| folder.starts_with(&real))
+            || self.passes_through_checkout(path, &real);
+        (!refused).then_some(real)
+    }
+
+    fn passes_through_checkout(&self, path: &Path, resolved: &Path) -> bool {
+        let checkout = &self.setting.project.root;
+        path != resolved
+            && !self.can_read(resolved)
+            && self.private.contains(checkout)
+            && path.ancestors().skip(1).filter_map(real).any(|above| above.starts_with(checkout))
+    }
+
+    pub fn can_read(&self, path: &Path) -> bool {
+        self.setting.system.iter().chain(&self.lent.grants).any(|grant| path.starts_with(&grant.at))
+    }
+
+    /// Lends `path`. False if it is missing or refused.
+    pub fn read(&mut self, path: &Path) -> bool {
+        let Some(real) = self.resolve(path) else { return false };
+        // Both names, because the tool's own links may use either. The real one goes first: a link
+        // inside another grant needs only its target.
+        for path in [real.as_path(), path] {
+            if !self.can_read(path) {
+                self.lent.grants.retain(|grant| !grant.at.starts_with(path));
+                self.lent.grants.push(Grant::new(path, Access::Read));
+            }
+        }
+        true
+    }
+
+    /// Whether any of them was lent.
+    pub fn read_parts(&mut self, folder: &Path, parts: &[&str]) -> bool {
+        parts.iter().filter(|part| self.read(&below(folder, part))).count() > 0
+    }
+
+    /// The private home, as the worker sees it.
+    pub fn home(&self) -> &'a Path {
+        self.setting.home.visible(self.setting.mode)
+    }
+
+    /// Puts a link in the private home, if `target` exists.
+    pub fn link(&self, at: &Path, target: &Path) -> io::Result<()> {
+        if !target.exists() {
+            return Ok(());
+        }
+        self.create(at, |path| symlink(target, path))
+    }
+
+    /// Puts a file in the private home.
+    pub fn write(&self, at: &str, text: &str) -> io::Result<()> {
+        self.create(Path::new(at), |path| {
+            io::Write::write_all(&mut File::create_new(path)?, text.as_bytes())
+        })
+    }
+
+    fn create(&self, at: &Path, make: impl Fn(&Path) -> io::Result<()>) -> io::Result<()> {
+        let path = self.setting.home.source.join(at);
+        match (make(&path), path.parent()) {
+            (Err(error), Some(folder)) if error.kind() == ErrorKind::NotFound => {
+                fs::create_dir_all(folder).and_then(|()| make(&path))
+            }
+            (Err(error), _) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
+            (made, _) => made,
+        }
+    }
+
+    /// One of the caller's own settings files.
+    pub fn settings(&self, places: Places) -> Option<String> {
+        crate::project::read_text(File::open(self.place(places)?).ok()?).ok()
+    }
+
+    /// The nearest file of this name, from the launch folder up to the top of the project.
+    pub fn lock_file(&self, name: &str) -> Option<String> {
+        let project = self.setting.project;
+        project.cwd.strip_prefix(&project.root).ok()?.ancestors().find_map(|folder| {
+            let file = project.open(&folder.join(name)).ok()??;
+            file.metadata().ok()?.is_file().then_some(())?;
+            io::read_to_string(file.take(MAX_LOCK_FILE)).ok()
+        })
+    }
+}
+
+/// `canonicalize` in three system calls, where the library makes one for each component.
+fn real(path: &Path) -> Option<PathBuf> {
+    let file = File::options().read(true).custom_flags(O_PATH).open(path).ok()?;
+    fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()
+}

@@ -1,0 +1,118 @@
+//! Lends the toolchains on the caller's PATH to a sandbox: their programs and caches read-only,
+//! and never the tokens that are kept beside them. [`table`] says what each one consists of.
+
+mod java;
+mod loan;
+mod node;
+mod python;
+mod rust;
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::OsString;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cordon_sandbox::{Grant, Mode};
+
+use self::loan::Loan;
+use self::table::{TOOLCHAINS, Toolchain};
+use crate::dirs::Dirs;
+use crate::error::{Context, Result};
+use crate::project::Project;
+
+/// The caller, and the sandbox that borrows from them.
+pub struct Setting<'a> {
+    /// Looks a variable up in the caller's environment.
+    pub variable: &'a dyn Fn(&str) -> Option<OsString>,
+    pub dirs: &'a Dirs,
+    pub project: &'a Project,
+    /// What every sandbox may read already.
+    pub system: &'a [Grant],
+    /// The top of the workspace, as the worker sees it.
+    pub root: &'a Path,
+    /// The private home. It must be new, so that no agent has put a link in it.
+    pub home: &'a Grant,
+    /// The temporary folder, as the worker sees it.
+    pub tmp: &'a Path,
+    pub mode: Mode,
+    /// Whether any host may be reached.
+    pub online: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct Lent {
+    pub grants: Vec<Grant>,
+    /// The caller's PATH, less what the sandbox cannot use.
+    pub path: Vec<PathBuf>,
+    pub env: Vec<(OsString, OsString)>,
+}
+
+/// Finds the caller's toolchains, and furnishes the private home for them.
+pub fn lend(setting: &Setting) -> Result<Lent> {
+    let mut loan = Loan::new(setting);
+    let folders = loan.search_path();
+    for toolchain in TOOLCHAINS {
+        let programs = folders
+            .iter()
+            .flat_map(|folder| toolchain.programs.iter().map(move |program| folder.join(program)));
+        let found: Vec<_> = programs.filter(|program| program.exists()).collect();
+        if !found.is_empty() {
+            borrow(&mut loan, toolchain, &found)
+                .context(|| format!("cannot prepare {} for the sandbox", toolchain.name))?;
+        }
+    }
+    Ok(loan.finish())
+}
+
+fn borrow(loan: &mut Loan, toolchain: &Toolchain, found: &[PathBuf]) -> io::Result<()> {
+    let mut programs = Vec::new();
+    for program in found {
+        let Some(real) = loan.resolve(program) else { continue };
+        // A virtualenv is known by where its link stands, and its base by where that leads.
+        for prefix in [program, &real].into_iter().filter_map(|path| path.parent()?.parent()) {
+            if !loan.can_read(prefix) {
+                let is_here = |install: &&table::Install| prefix.join(install.marker).exists();
+                for install in toolchain.installs.iter().filter(is_here) {
+                    loan.read_parts(prefix, install.parts);
+                }
+            }
+        }
+        programs.push(real);
+    }
+    for folder in toolchain.folders {
+        if let Some(place) = loan.place(folder.places)
+            && loan.read_parts(&place, folder.parts)
+            && let Some(variable) = folder.variable
+        {
+            loan.set(variable, place);
+        }
+    }
+    if !loan.setting.online {
+        for cache in toolchain.caches {
+            if let Some(place) = loan.place(cache.places).filter(|place| loan.read(place)) {
+                for part in cache.parts {
+                    loan.link(
+                        &table::below(Path::new(cache.at), part),
+                        &table::below(&place, part),
+                    )?;
+                }
+            }
+        }
+        for (name, value) in toolchain.offline {
+            loan.set(name, value);
+        }
+    }
+    for name in toolchain.selectors {
+        if let Some(value) = loan.variable(name) {
+            loan.set(name, loan.in_workspace(Path::new(&value)));
+        }
+    }
+    (toolchain.finish)(loan, &programs)
+}
+
+/// Whether a registry's address can be shown to an agent: it has no user, password or query.
+fn is_public(address: &str) -> bool {
+    !address.contains(['@', '?', '$'])
+}

@@ -1,0 +1,42 @@
+//! The settings that Python reads as it starts, and pip's index without its password.
+
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::is_public;
+use super::loan::Loan;
+use super::table::Places;
+
+/// From the strongest to the weakest.
+const PIP_SETTINGS: [Places; 4] = [
+    &["$PIP_CONFIG_FILE"],
+    &["$XDG_CONFIG_HOME/pip/pip.conf", "~/.config/pip/pip.conf"],
+    &["~/.pip/pip.conf"],
+    &["/etc/pip.conf"],
+];
+
+pub fn finish(loan: &mut Loan, programs: &[PathBuf]) -> io::Result<()> {
+    // Debian's Python imports this through a link in `/usr`.
+    for version in programs.iter().filter_map(|program| program.strip_prefix("/usr/bin").ok()) {
+        loan.read(&Path::new("/etc").join(version).join("sitecustomize.py"));
+    }
+    if !loan.setting.online {
+        return Ok(());
+    }
+    let in_file = |places| {
+        let text = loan.settings(places)?;
+        let mut pairs = text.lines().filter_map(|line| line.split_once(['=', ':']));
+        pairs
+            .find(|(key, _)| matches!(key.trim(), "index-url" | "index_url"))
+            .map(|(_, address)| address.trim().to_owned())
+    };
+    let variable = |name| loan.variable(name)?.into_string().ok();
+    let pip = variable("PIP_INDEX_URL").or_else(|| PIP_SETTINGS.into_iter().find_map(in_file));
+    let uv = variable("UV_DEFAULT_INDEX").or_else(|| variable("UV_INDEX_URL"));
+    for (name, address) in [("PIP_INDEX_URL", pip), ("UV_DEFAULT_INDEX", uv)] {
+        if let Some(address) = address.filter(|address| is_public(address)) {
+            loan.set(name, address);
+        }
+    }
+    Ok(())
+}
