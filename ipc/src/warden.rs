@@ -1,1 +1,24 @@
 //! The warden channel, between the supervisor and the trusted half of a worker.
+//!
+//! 1. The supervisor sends descriptors: the tool channel, then any that is to be held.
+//! 2. The worker sends [`PROTOCOL`](crate::PROTOCOL), then a `Result` that describes the host.
+//! 3. The supervisor sends a confinement.
+//! 4. The warden sends a `Result` of what it enforced, then the doors' descriptors.
+//! 5. The supervisor may send [`Terminate`]. Closing its side, at any step, kills the whole tree.
+//! 6. The worker sends [`Spent`] once every process is dead.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+/// Asks for SIGTERM to the whole tree, which then ends as soon as only the tool server is left.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Terminate;
+
+/// What a dead tree used.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spent {
+    pub cpu: Duration,
+    /// The most resident bytes that any one process had.
+    pub peak_memory: u64,
+}

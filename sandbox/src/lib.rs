@@ -1,8 +1,23 @@
-//! A [`Confinement`], and the Linux mechanisms that enforce it.
+//! A [`Confinement`], and the Linux mechanisms that enforce it. [`Sandbox`] shows their order.
 //! This crate knows nothing of agents or git, and holds all of cordon's `unsafe`.
 #![allow(unsafe_code)]
 
 mod confinement;
+pub mod descriptors;
+mod enforcement;
+mod enter;
+mod error;
+mod layout;
+mod mounts;
+mod namespaces;
+mod privileges;
+pub mod process;
+mod ruleset;
+mod seccomp;
 pub mod terminal;
+pub mod tree;
 
 pub use confinement::{Access, Confinement, Grant, Mode, Network};
+pub use enforcement::{Enforcement, Host};
+pub use enter::{Entered, Sandbox};
+pub use error::{Doing, Error, Result};

@@ -1,1 +1,3 @@
-//! Tests of containment.
+//! Each promise, probed from inside the sandbox against canaries.
+
+mod worker;

@@ -2,4 +2,6 @@
 
 pub mod channel;
 pub mod client;
+mod locate;
 pub mod system;
+pub mod warden;

@@ -1,0 +1,98 @@
+//! Resolves a confinement's grants against the host: real paths, in order, with none repeated.
+
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Component, Path, PathBuf};
+
+use crate::confinement::{Access, Confinement, Grant, Mode};
+use crate::error::{Doing, Error, Result};
+
+/// Devices that hold nothing and reach nothing. `tty` is the opener's own terminal, a private pty.
+pub const DEVICES: [&str; 6] =
+    ["/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty"];
+
+#[derive(Debug, Default)]
+pub struct Layout {
+    /// Each source is a real path, and each `at` is where it appears in this mode. Parents come first.
+    pub grants: Vec<Grant>,
+    /// Each granted path that leads through a link, and the real path. Links cost less than mounts,
+    /// and programs that resolve their own path find what they would on the host.
+    pub links: Vec<(PathBuf, PathBuf)>,
+}
+
+impl Layout {
+    pub fn of(confinement: &Confinement, mode: Mode) -> Result<Self> {
+        let scratch = confinement.scratch.iter().flat_map(|folder| {
+            let own = Grant::new(folder, Access::Write);
+            [Grant { at: "/tmp".into(), ..own.clone() }, own]
+        });
+        let (mut wanted, mut linked) = (Vec::new(), Vec::new());
+        for grant in scratch.chain(confinement.grants.iter().cloned()) {
+            let Some(source) = resolve(&grant.source)? else { continue };
+            let real = Grant { at: grant.visible(mode).into(), source, access: grant.access };
+            if real.at == grant.source && real.at != real.source {
+                wanted.push(Grant::new(&real.source, real.access));
+                linked.push(real);
+            } else {
+                wanted.push(real);
+            }
+        }
+        let mut layout = Self::default();
+        linked.retain(|link| mode == Mode::Namespaces && is_plain(&link.at));
+        for link in linked {
+            // Nothing can be mounted below a link that is yet to be made.
+            if wanted.iter().any(|grant| grant.at.starts_with(&link.at)) {
+                wanted.push(link);
+            } else {
+                layout.links.push((link.at, link.source));
+            }
+        }
+        layout.links.sort();
+        wanted.sort_by(|one, other| one.at.cmp(&other.at));
+        wanted.into_iter().try_for_each(|grant| layout.add(grant))?;
+        Ok(layout)
+    }
+
+    fn add(&mut self, grant: Grant) -> Result<()> {
+        if !is_plain(&grant.at) || grant.source.parent().is_none() {
+            let (source, at) = (grant.source.display(), grant.at.display());
+            return Err(Error(format!("cannot grant {source} at {at}: name a full path below /")));
+        }
+        // Every sandbox has its own view of these, and the host's would show other processes.
+        if grant.source.starts_with("/proc") {
+            return Ok(());
+        }
+        let nearest = self
+            .grants
+            .iter()
+            .rev()
+            .find_map(|above| Some((above, grant.at.strip_prefix(&above.at).ok()?)));
+        if !nearest.is_some_and(|(above, rest)| {
+            above.access >= grant.access && above.source.join(rest) == grant.source
+        }) {
+            self.grants.push(grant);
+        }
+        Ok(())
+    }
+
+    pub fn writable(&self) -> impl Iterator<Item = &Path> {
+        self.grants.iter().filter(|grant| grant.access == Access::Write).map(|grant| &*grant.at)
+    }
+}
+
+fn is_plain(path: &Path) -> bool {
+    path.is_absolute()
+        && path.parent().is_some()
+        && !path.components().any(|part| part == Component::ParentDir)
+}
+
+/// Nothing, for a path that is not there or that this user cannot reach.
+fn resolve(path: &Path) -> Result<Option<PathBuf>> {
+    use ErrorKind::{NotADirectory, NotFound, PermissionDenied};
+    match fs::canonicalize(path) {
+        Err(error) if matches!(error.kind(), NotFound | NotADirectory | PermissionDenied) => {
+            Ok(None)
+        }
+        resolved => resolved.map(Some).doing(format_args!("grant {}", path.display())),
+    }
+}

@@ -1,0 +1,107 @@
+//! The Landlock ruleset: which files open, and on newer kernels which sockets and processes answer.
+
+use std::path::Path;
+
+use landlock::{
+    ABI, Access as _, AccessFs, AccessNet, BitFlags, CompatLevel, Compatible, PathBeneath, Ruleset,
+    RulesetAttr, RulesetCreated, RulesetCreatedAttr, Scope,
+};
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+use nix::sys::stat::fstat;
+
+use crate::confinement::{Access, Mode};
+use crate::enforcement::Host;
+use crate::error::{Doing, Error, Result};
+use crate::layout::{DEVICES, Layout};
+
+/// The first that lets a file move between folders.
+const OLDEST: u32 = 2;
+/// The last whose rights cordon uses. A newer kernel cannot change what is enforced.
+const NEWEST: u32 = 9;
+
+/// The ABI to use: the kernel's, or `cap` if that is lower.
+pub fn abi(cap: u32) -> Result<u32> {
+    const VERSION: u32 = 1;
+    // SAFETY: with this flag the call reads no memory.
+    let kernel = Errno::result(unsafe {
+        libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, VERSION)
+    });
+    let problem = match kernel.map(|abi| (abi as u32).min(cap).min(NEWEST)) {
+        Ok(abi @ OLDEST..) => return Ok(abi),
+        Ok(abi) => format!("Landlock ABI {abi} is too old; use Linux 5.19 or later"),
+        Err(Errno::EOPNOTSUPP) => {
+            "Landlock is switched off; add `landlock` to the kernel's `lsm=` boot parameter".into()
+        }
+        Err(cause) => format!(
+            "Landlock is missing ({cause}); use Linux 5.19 or later with CONFIG_SECURITY_LANDLOCK, \
+             and in a container allow the landlock_* system calls"
+        ),
+    };
+    Err(Error(problem))
+}
+
+/// With namespaces, the private root must have been entered.
+pub fn build(host: &Host, layout: &Layout, shared_memory: bool) -> Result<RulesetCreated> {
+    let abi = ABI::from(host.landlock_abi.cast_signed());
+    let mut ruleset = handling(host, abi).doing("create a Landlock ruleset")?;
+    let read = AccessFs::from_read(abi);
+    let device = AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::IoctlDev;
+    // With no right to resolve sockets, only those made inside the sandbox answer.
+    let write = AccessFs::from_all(abi)
+        & !(AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::ResolveUnix);
+    let mut allow =
+        |path: &Path, rights| allow(&mut ruleset, path, rights & AccessFs::from_all(abi), abi);
+    layout.writable().try_for_each(|path| allow(path, write))?;
+    match host.mode {
+        Mode::Namespaces => {
+            // The private root holds nothing but what may be read.
+            allow(Path::new("/"), read)?;
+            allow(Path::new("/dev/pts"), device)?;
+            if shared_memory {
+                allow(Path::new("/dev/shm"), write)?;
+            }
+        }
+        Mode::Brokered => {
+            let mut readable = layout.grants.iter().filter(|grant| grant.access == Access::Read);
+            readable.try_for_each(|grant| allow(&grant.at, read))?;
+            // Its files are opened by the broker, which can tell whose they are.
+            allow(Path::new("/proc"), AccessFs::ReadDir.into())?;
+        }
+    }
+    DEVICES.iter().try_for_each(|path| allow(Path::new(path), device))?;
+    Ok(ruleset)
+}
+
+/// Denies all that this ABI can deny.
+fn handling(host: &Host, abi: ABI) -> Result<RulesetCreated, landlock::RulesetError> {
+    let mut ruleset = Ruleset::default()
+        .set_compatibility(CompatLevel::HardRequirement)
+        .handle_access(AccessFs::from_all(abi))?;
+    if host.mode == Mode::Brokered && abi >= ABI::V4 {
+        // The broker makes every connection, so the agent itself needs to make none.
+        ruleset = ruleset.handle_access(AccessNet::ConnectTcp)?;
+    }
+    if abi >= ABI::V6 {
+        ruleset = ruleset.scope(Scope::from_all(abi))?;
+    }
+    ruleset.create()
+}
+
+fn allow(
+    ruleset: &mut RulesetCreated,
+    path: &Path,
+    mut rights: BitFlags<AccessFs>,
+    abi: ABI,
+) -> Result<()> {
+    // The path was resolved a moment ago. A link in it now would be a swap.
+    let how = OpenHow::new()
+        .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
+        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    let step = format_args!("grant {}", path.display());
+    let pinned = openat2(AT_FDCWD, path, how).doing(step)?;
+    if fstat(&pinned).doing(step)?.st_mode & libc::S_IFMT != libc::S_IFDIR {
+        rights &= AccessFs::from_file(abi);
+    }
+    ruleset.add_rule(PathBeneath::new(pinned, rights)).map(drop).doing(step)
+}

@@ -1,0 +1,168 @@
+//! Starts a worker, has its warden confine it, and stops it. Dropping a handle kills the tree.
+
+use std::net::TcpListener;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::net::UnixStream as StdStream;
+use std::process::Stdio;
+use std::time::Duration;
+use std::{env, io};
+
+use cordon_ipc::PROTOCOL;
+pub use cordon_ipc::warden::Spent;
+use cordon_ipc::warden::Terminate;
+use cordon_sandbox::{Confinement, descriptors};
+pub use cordon_sandbox::{Enforcement, Host};
+use serde::de::DeserializeOwned;
+use tokio::io::{AsyncWriteExt, Interest};
+use tokio::net::UnixStream;
+use tokio::process::Command;
+
+use super::{channel, locate};
+use crate::error::{Context, Error, Result};
+
+/// Names the newest Landlock ABI to use. The broker covers the rest, so every promise still holds.
+const LANDLOCK_CAP: &str = "CORDON_LANDLOCK_ABI";
+/// How long killed processes may take to die. One that waits on a dead disk never does.
+const DYING: Duration = Duration::from_secs(60);
+const REINSTALL: &str = "reinstall cordon, which installs both programs";
+
+/// A worker that is building its namespaces, and awaits its confinement.
+pub struct Starting {
+    warden: Warden,
+    tools: UnixStream,
+    host: Option<Host>,
+}
+
+pub struct Confined {
+    pub warden: Warden,
+    /// The tool channel.
+    pub tools: UnixStream,
+    pub enforcement: Enforcement,
+    /// One for each of the confinement's doors, in order. For a door of port 0, the listener's own
+    /// port is the one that the agent uses.
+    pub doors: Vec<TcpListener>,
+}
+
+pub struct Warden {
+    pid: u32,
+    channel: UnixStream,
+}
+
+impl Starting {
+    /// Returns at once. `hold` stays open until the whole tree is dead, and nothing confined gets it.
+    pub fn spawn(hold: Option<BorrowedFd>) -> Result<Self> {
+        let (program, cap) = (locate::worker()?, landlock_cap()?);
+        let spawn = || -> io::Result<Self> {
+            let ((channel, far_channel), (tools, far_tools)) = (pair()?, pair()?);
+            let handed: Vec<_> = [far_tools.as_fd()].into_iter().chain(hold).collect();
+            descriptors::send(channel.as_fd(), &handed)?;
+            let mut command = Command::new(&program);
+            command
+                .arg(cap.to_string())
+                .env_clear()
+                .stdin(far_channel)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null());
+            // tokio reaps a child whose handle was dropped.
+            let pid = command.spawn()?.id().ok_or(io::ErrorKind::NotFound)?;
+            Ok(Self { warden: Warden { pid, channel }, tools, host: None })
+        };
+        spawn().map_err(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => {
+                Error::failed(format!("{} is missing; {REINSTALL}", program.display()))
+            }
+            _ => Error::failed(format!("cannot start {}: {cause}", program.display())),
+        })
+    }
+
+    /// The process that all the worker's others descend from.
+    pub fn pid(&self) -> u32 {
+        self.warden.pid
+    }
+
+    /// How this host keeps the promises, or why it cannot.
+    pub async fn host(&mut self) -> Result<Host> {
+        if let Some(host) = &self.host {
+            return Ok(host.clone());
+        }
+        if channel::receive(&mut self.warden.channel).await.ok() != Some(PROTOCOL) {
+            let program = locate::worker()?;
+            return Err(Error::failed(format!(
+                "{} is not this cordon's worker; {REINSTALL}",
+                program.display()
+            )));
+        }
+        Ok(self.host.insert(self.warden.answer().await?).clone())
+    }
+
+    pub async fn confine(mut self, confinement: &Confinement) -> Result<Confined> {
+        // Sent first, so that the warden finds it waiting. A worker that has gone says why below.
+        let sent = channel::send(&mut self.warden.channel, confinement).await;
+        self.host().await?;
+        sent.context(|| "cannot send the confinement to the worker")?;
+        let enforcement = self.warden.answer().await?;
+        let channel = &self.warden.channel;
+        let doors =
+            channel.async_io(Interest::READABLE, || descriptors::receive(channel.as_fd())).await;
+        let doors = doors
+            .context(|| "cannot receive the sandbox's listeners")?
+            .into_iter()
+            .map(Into::into)
+            .collect();
+        Ok(Confined { warden: self.warden, tools: self.tools, enforcement, doors })
+    }
+}
+
+impl Warden {
+    /// The process that all the worker's others descend from.
+    pub fn pid(&self) -> u32 {
+        self.pid
+    }
+
+    /// SIGTERM to the whole tree, then SIGKILL once `grace` passes, `hurry` completes, or only the
+    /// tool server is left. Succeeds only when every process is proven dead.
+    pub async fn stop(mut self, grace: Duration, hurry: impl Future<Output = ()>) -> Result<Spent> {
+        let (mut reports, mut orders) = self.channel.split();
+        let escalate = async {
+            if !grace.is_zero() && channel::send(&mut orders, &Terminate).await.is_ok() {
+                let _ = tokio::time::timeout(grace, hurry).await;
+            }
+            let _ = orders.shutdown().await;
+            tokio::time::sleep(DYING).await;
+        };
+        let spent = tokio::select! {
+            spent = channel::receive(&mut reports) => spent.ok(),
+            () = escalate => None,
+        };
+        spent.ok_or_else(|| {
+            Error::failed(format!(
+                "cannot prove that the processes of worker {} are dead",
+                self.pid
+            ))
+        })
+    }
+
+    async fn answer<T: DeserializeOwned>(&mut self) -> Result<T> {
+        let answer: cordon_sandbox::Result<T> = channel::receive(&mut self.channel)
+            .await
+            .context(|| "the worker ended while it built the sandbox")?;
+        answer.map_err(Error::cannot_enforce)
+    }
+}
+
+/// Our end, and the worker's, which blocks.
+fn pair() -> io::Result<(UnixStream, OwnedFd)> {
+    let (near, far) = StdStream::pair()?;
+    near.set_nonblocking(true)?;
+    Ok((UnixStream::from_std(near)?, far.into()))
+}
+
+fn landlock_cap() -> Result<u32> {
+    let Some(cap) = env::var_os(LANDLOCK_CAP).filter(|cap| !cap.is_empty()) else {
+        return Ok(u32::MAX);
+    };
+    let number = cap.to_str().and_then(|cap| cap.trim().parse().ok());
+    number.ok_or_else(|| {
+        Error::usage(format!("{LANDLOCK_CAP} must be a number, such as 4, and is {cap:?}"))
+    })
+}

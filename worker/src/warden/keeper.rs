@@ -1,0 +1,60 @@
+//! The keeper: finds the mode that works by starting a warden in it, then outlives that warden.
+
+use std::os::unix::net::UnixStream;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use cordon_ipc::frame;
+use cordon_sandbox::{Doing, Error, Result, Sandbox, process, tree};
+use nix::sys::prctl;
+
+use super::{Handed, spent, watch};
+
+pub fn keep(handed: Handed, landlock_cap: u32) -> ExitCode {
+    if let Err(error) = prctl::set_child_subreaper(true).doing("become a subreaper") {
+        return handed.refuse(error);
+    }
+    let mut no_namespaces = None;
+    let mut lifeline = loop {
+        let last_try = no_namespaces.is_some();
+        match start_warden(no_namespaces, landlock_cap) {
+            Ok(Role::Keeper(lifeline)) => break lifeline,
+            Ok(Role::Warden(sandbox, lifeline)) => watch::run(sandbox, handed, lifeline),
+            Err(error) if last_try => return handed.refuse(error),
+            Err(Error(why)) => no_namespaces = Some(why),
+        }
+    };
+    let Handed { mut channel, tools, hold } = handed;
+    drop(tools);
+    // Under another name, it survives a kill that is aimed at every worker by name.
+    let _ = prctl::set_name(c"sandbox-keeper");
+    let spent = frame::read(&mut lifeline).unwrap_or_else(|_| {
+        tree::end(Duration::MAX);
+        spent()
+    });
+    drop(hold);
+    // The supervisor need not wait while the kernel takes the namespaces down.
+    let _ = frame::write(&mut channel, &spent);
+    let _ = nix::sys::wait::wait();
+    ExitCode::SUCCESS
+}
+
+/// Each holds one end of a socket that closes when the other dies.
+enum Role {
+    Keeper(UnixStream),
+    Warden(Sandbox, UnixStream),
+}
+
+fn start_warden(no_namespaces: Option<String>, landlock_cap: u32) -> Result<Role> {
+    let (mut keeper, mut warden) = UnixStream::pair().doing("make a socket pair")?;
+    let Some(prepared) = Sandbox::fork(no_namespaces, landlock_cap)? else {
+        drop(warden);
+        let prepared =
+            frame::read(&mut keeper).doing("start the warden").and_then(|prepared| prepared);
+        return prepared
+            .map(|()| Role::Keeper(keeper))
+            .inspect_err(|_| _ = tree::end(Duration::MAX));
+    };
+    let _ = frame::write(&mut warden, &prepared.as_ref().map(drop));
+    Ok(Role::Warden(prepared.unwrap_or_else(|_| process::exit(1)), warden))
+}

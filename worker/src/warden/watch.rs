@@ -1,0 +1,93 @@
+//! The warden: starts the tool server in the sandbox, reaps, and ends the tree.
+
+use std::os::fd::AsFd;
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+use cordon_ipc::frame;
+use cordon_ipc::warden::Terminate;
+use cordon_sandbox::{
+    Confinement, Enforcement, Entered, Error, Sandbox, descriptors, process, tree,
+};
+use nix::poll::{PollFd, PollFlags, ppoll};
+use nix::sys::signal::Signal;
+use nix::sys::signalfd::{SfdFlags, SignalFd};
+use nix::unistd::{Pid, getpid};
+
+use super::{Handed, spent};
+use crate::server;
+
+/// After this long the warden exits, so that the kernel, with namespaces, or else the keeper kills.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// During the grace, the first and the longest wait between looks at what is left.
+const LOOKS: (Duration, Duration) = (Duration::from_micros(200), Duration::from_millis(20));
+
+pub fn run(sandbox: Sandbox, handed: Handed, mut keeper: UnixStream) -> ! {
+    let Handed { mut channel, tools, hold } = handed;
+    let _ = frame::write(&mut channel, &Ok::<_, Error>(&sandbox.host));
+    if let Ok(confinement) = frame::read::<Confinement>(&mut channel) {
+        match sandbox.enter(&confinement) {
+            Ok(Entered::Inside) => {
+                drop((channel, hold, keeper, confinement));
+                server::serve(tools);
+                process::exit(0);
+            }
+            Ok(Entered::Warden { confined, enforcement, doors }) => {
+                drop(tools);
+                let _ = frame::write(&mut channel, &Ok::<_, Error>(enforcement));
+                let _ = descriptors::send(
+                    channel.as_fd(),
+                    &doors.iter().map(AsFd::as_fd).collect::<Vec<_>>(),
+                );
+                drop(doors);
+                let _ = watch(&channel, &keeper, confined);
+            }
+            Err(error) => _ = frame::write(&mut channel, &Err::<Enforcement, _>(error)),
+        }
+    }
+    if tree::end(PATIENCE) {
+        drop(hold);
+        // The keeper passes this on once it has let go too.
+        let _ =
+            frame::write(&mut keeper, &spent()).or_else(|_| frame::write(&mut channel, &spent()));
+    }
+    process::exit(0)
+}
+
+/// Returns when it is time to kill whatever is left.
+fn watch(mut channel: &UnixStream, keeper: &UnixStream, server: Pid) -> nix::Result<()> {
+    let exits = SignalFd::with_flags(
+        &Signal::SIGCHLD.into(),
+        SfdFlags::SFD_CLOEXEC | SfdFlags::SFD_NONBLOCK,
+    )?;
+    let mut next_look: Option<Duration> = None;
+    loop {
+        let mut polled = [channel.as_fd(), keeper.as_fd(), exits.as_fd()]
+            .map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        ppoll(&mut polled, next_look.map(Into::into), None)?;
+        let [ordered, orphaned, _] = polled.map(|fd| fd.any() != Some(false));
+        if orphaned || (ordered && frame::read::<Terminate>(&mut channel).is_err()) {
+            return Ok(());
+        }
+        exits.read_signal()?;
+        let dead = tree::reap();
+        if (ordered || next_look.is_some()) && (dead || is_idle(server)) {
+            return Ok(());
+        }
+        next_look = next_look.map(|wait| (wait * 2).min(LOOKS.1));
+        if ordered {
+            // The tool server is spared, so that it can relay last words. A stopped process must
+            // run to hear the signal.
+            tree::signal(&[Signal::SIGTERM, Signal::SIGCONT], Some(server));
+            next_look = Some(LOOKS.0);
+        }
+    }
+}
+
+/// Whether the tool server is alone, and has no thread left that relays a command's end.
+fn is_idle(server: Pid) -> bool {
+    // In this order, because an orphan moves from the server's side of the tree to the warden's.
+    tree::threads(server).count() <= 1
+        && tree::children(server).is_empty()
+        && tree::children(getpid()) == [server]
+}
