@@ -36,8 +36,8 @@ pub fn grep(paths: &Paths, query: &Grep, cancelled: &AtomicBool) -> Result<Strin
     let excludes = glob.is_some_and(|glob| glob.starts_with('!'));
     let glob = glob.map(|glob| list::matcher(glob.trim_start_matches('!'))).transpose()?;
     let selected = |path: &Path| {
-        let forms = [path.strip_prefix(&start).unwrap_or(path), paths.shorten(path)];
-        glob.as_ref().is_none_or(|glob| forms.iter().any(|form| glob.is_match(form)) != excludes)
+        let forms = || [path.strip_prefix(&start).unwrap_or(path), paths.shorten(path)];
+        glob.as_ref().is_none_or(|glob| forms().iter().any(|form| glob.is_match(form)) != excludes)
             && !types.matched(path, false).is_ignore()
     };
 

@@ -57,8 +57,13 @@ impl Paths {
     }
 
     fn follow(&self, from: &Path, path: &Path, links: &mut u32) -> Result<PathBuf> {
+        let path = self.unalias(path);
+        // The workspace's top is resolved already, and no agent can replace it.
+        let (from, rest) = path
+            .strip_prefix(&self.scope.root)
+            .map_or((from, &*path), |rest| (&*self.scope.root, rest));
         let mut reached = from.to_owned();
-        for component in self.unalias(path).components() {
+        for component in rest.components() {
             if component == Component::ParentDir {
                 reached.pop();
                 continue;

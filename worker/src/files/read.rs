@@ -1,5 +1,6 @@
 //! `Read`: a window of numbered lines, or an image. Memory does not grow with the file.
 
+use std::fmt::Write;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
 use std::sync::atomic::AtomicBool;
@@ -37,7 +38,7 @@ fn contents(
     cancelled: &AtomicBool,
 ) -> io::Result<FileReply> {
     let size = file.metadata()?.len();
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(size.min(SAMPLE_BYTES) as usize + 1);
     file.take(SAMPLE_BYTES).read_to_end(&mut bytes)?;
 
     if let Some(media_type) = image_type(&bytes) {
@@ -81,7 +82,7 @@ fn numbered(mut text: impl BufRead, first: u64, limit: Option<u64>) -> io::Resul
         text.by_ref().take(LINE_BYTES).read_until(b'\n', &mut line)?;
         let rest = if line.ends_with(b"\n") { 0 } else { text.skip_until(b'\n')? };
         let shown = String::from_utf8_lossy(&line);
-        reply += &format!("{number}\t{}", shown.lines().next().unwrap_or_default());
+        let _ = write!(reply, "{number}\t{}", shown.lines().next().unwrap_or_default());
         if rest > 1 {
             reply += &format!(" [{rest} more bytes]");
         }

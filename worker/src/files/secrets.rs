@@ -33,9 +33,11 @@ pub fn is_guarded(root: &Path, path: &Path) -> bool {
 }
 
 fn suggests_secret(name: &[u8]) -> bool {
-    let name = name.to_ascii_lowercase();
-    STARTS.iter().any(|start| name.starts_with(start.as_bytes()))
-        || ENDS.iter().any(|end| name.ends_with(end.as_bytes()))
+    let is = |part: Option<&[u8]>, text: &str| {
+        part.is_some_and(|part| part.eq_ignore_ascii_case(text.as_bytes()))
+    };
+    STARTS.iter().any(|start| is(name.get(..start.len()), start))
+        || ENDS.iter().any(|end| is(name.get(name.len().saturating_sub(end.len())..), end))
 }
 
 /// `None` when that cannot be told: outside a repository, or with rules that cannot be read.
