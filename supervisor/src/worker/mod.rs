@@ -2,6 +2,7 @@
 
 pub mod channel;
 pub mod client;
+pub mod confined;
 mod locate;
 pub mod system;
 pub mod warden;

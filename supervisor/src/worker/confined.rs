@@ -1,0 +1,63 @@
+//! Runs one command to its end in a sandbox of its own, with no network.
+
+use std::time::Duration;
+
+use cordon_ipc::tools::{Command, Status, Stream};
+use cordon_sandbox::{Confinement, Grant, Network};
+
+use super::client::{Client, Step};
+use super::warden::Starting;
+use crate::error::{Error, Result};
+
+/// The most output that is held in memory.
+const MAX_OUTPUT: usize = 1 << 30;
+
+#[derive(Debug)]
+pub struct Output {
+    pub status: Status,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+/// The sandbox holds the system paths and `grants`. Dropping the future ends it.
+pub async fn run(grants: Vec<Grant>, command: Command, stdin: Vec<u8>) -> Result<Output> {
+    let grants = super::system::grants().chain(grants).collect();
+    let confinement = Confinement {
+        grants,
+        scratch: None,
+        exec: true,
+        network: Network::Loopback { doors: vec![] },
+    };
+    let mut starting = Starting::spawn(None)?;
+    starting.host().await?;
+    let confined = starting.confine(&confinement).await?;
+    let client = Client::new(confined.tools);
+    let output = capture(&client, command, &stdin).await;
+    client.close();
+    confined.warden.stop(Duration::ZERO, std::future::pending()).await?;
+    output
+}
+
+/// Runs a command in a worker that is already there, and keeps all that it prints.
+pub async fn capture(client: &Client, command: Command, stdin: &[u8]) -> Result<Output> {
+    let mut call = client.run(command)?;
+    let input = call.input();
+    let feed = async {
+        if let Some(mut input) = input {
+            input.write(stdin).await;
+        }
+        std::future::pending().await
+    };
+    let collect = async {
+        let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
+        while stdout.len() + stderr.len() <= MAX_OUTPUT {
+            match call.step().await? {
+                Step::Output(Stream::Stdout, bytes) => stdout.extend(bytes),
+                Step::Output(Stream::Stderr, bytes) => stderr.extend(bytes),
+                Step::Exit(status) => return Ok(Output { status, stdout, stderr }),
+            }
+        }
+        Err(Error::failed("a confined command printed more than the limit of 1 GiB"))
+    };
+    tokio::select! { never = feed => never, output = collect => output }
+}
