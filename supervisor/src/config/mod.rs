@@ -1,1 +1,180 @@
-//! The config.
+//! The organisation's, the user's and the project's config, and how their values combine.
+
+mod keys;
+mod layer;
+mod trust;
+mod values;
+
+use std::fs::File;
+use std::io;
+use std::num::NonZeroU32;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+
+pub use self::keys::Settings;
+pub use self::layer::{Layer, Owner};
+pub use self::trust::{Grants, Trust};
+pub use self::values::{Complexity, Depth, List, Route, Variable};
+use crate::dirs::Dirs;
+use crate::error::{Error, Result};
+use crate::project::{Project, read_text};
+use crate::rule::Place;
+
+/// Holds the organisation's `policy.yaml` and `agents/`.
+pub const ORGANISATION: &str = "/etc/cordon";
+pub const PROJECT_FILE: &str = ".cordon/config.yaml";
+
+const MAX_CONCURRENT: NonZeroU32 = NonZeroU32::new(10).unwrap();
+const MAX_DEPTH: Depth = Depth(3);
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// The organisation's, then the user's, then the project's.
+    layers: Vec<Layer>,
+    dirs: Dirs,
+    project: Project,
+    trust: OnceLock<Trust>,
+}
+
+impl Config {
+    pub fn load(dirs: &Dirs, project: &Project) -> Result<Self> {
+        let mut config = Self::new(dirs, project, Vec::new());
+        let unreadable =
+            |path: &Path, cause| Error::usage(format!("cannot read {}: {cause}", path.display()));
+        let named =
+            std::env::var_os("CORDON_POLICY").filter(|path| !path.is_empty()).map(PathBuf::from);
+        let mut files =
+            vec![(Owner::Organisation, Path::new(ORGANISATION).join("policy.yaml"), false)];
+        files.extend(named.map(|path| (Owner::Organisation, path, true)));
+        files.push((Owner::User, dirs.config.join("config.yaml"), false));
+        files.push((Owner::Project, project.root.join(PROJECT_FILE), false));
+
+        for (owner, usual, required) in files {
+            // Passing over a file for its other usual ending would drop its restrictions unseen.
+            let other = (!required).then(|| usual.with_extension("yml"));
+            for path in [usual].into_iter().chain(other) {
+                let inside =
+                    path.strip_prefix(&project.root).ok().filter(|_| owner == Owner::Project);
+                let text =
+                    match inside.map_or_else(|| read_own(&path), |inside| project.read(inside)) {
+                        Ok(Some(text)) => text,
+                        Ok(None) if !required => continue,
+                        Ok(None) => {
+                            return Err(unreadable(
+                                &path,
+                                io::Error::other("CORDON_POLICY names it, but it does not exist"),
+                            ));
+                        }
+                        Err(cause) => return Err(unreadable(&path, cause)),
+                    };
+                let mut layer = Layer::parse(owner, &path, &text, inside.is_none())?;
+                if inside.is_some_and(|inside| {
+                    !layer.grants.is_empty() && config.trust().covers(inside, &layer.grants)
+                }) {
+                    layer = Layer::parse(owner, &path, &text, true)?;
+                }
+                config.layers.push(layer);
+            }
+        }
+        Ok(config)
+    }
+
+    pub fn new(dirs: &Dirs, project: &Project, layers: Vec<Layer>) -> Self {
+        Self { layers, dirs: dirs.clone(), project: project.clone(), trust: OnceLock::new() }
+    }
+
+    pub fn layers(&self) -> &[Layer] {
+        &self.layers
+    }
+
+    pub fn project(&self) -> &Project {
+        &self.project
+    }
+
+    pub fn place(&self) -> Place {
+        Place { root: self.project.root.clone(), home: self.dirs.home.clone() }
+    }
+
+    /// What the user has accepted from this project's files.
+    pub fn trust(&self) -> &Trust {
+        self.trust.get_or_init(|| Trust::load(&self.dirs, &self.project))
+    }
+
+    /// Every layer's value of a key, the organisation's first.
+    pub fn all<'a, T: 'a>(
+        &'a self,
+        key: impl Fn(&'a Settings) -> &'a Option<T>,
+    ) -> impl Iterator<Item = (&'a Layer, &'a T)> {
+        self.layers.iter().filter_map(move |layer| Some((layer, key(&layer.settings).as_ref()?)))
+    }
+
+    /// The value that decides: the organisation's, else the project's, else the user's.
+    pub fn chosen<'a, T: 'a>(
+        &'a self,
+        key: impl Fn(&'a Settings) -> &'a Option<T>,
+    ) -> Option<(&'a Layer, &'a T)> {
+        self.all(key)
+            .reduce(|first, next| if first.0.owner == Owner::Organisation { first } else { next })
+    }
+
+    /// The lowest value of a limit. Only a trusted layer can lift it above `usual`.
+    pub fn least<T: Ord + Copy>(&self, key: impl Fn(&Settings) -> &Option<T>, usual: T) -> T {
+        let lifted = self.all(&key).any(|(layer, _)| layer.trusted);
+        self.all(&key)
+            .map(|(_, value)| *value)
+            .chain((!lifted).then_some(usual))
+            .min()
+            .unwrap_or(usual)
+    }
+
+    pub fn max_concurrent(&self) -> usize {
+        self.least(|it| &it.max_concurrent, MAX_CONCURRENT).get() as usize
+    }
+
+    pub fn max_depth(&self) -> u32 {
+        self.least(|it| &it.max_depth, MAX_DEPTH).0
+    }
+
+    /// `.gitignore` patterns. A policy's `protect` adds those that its rules imply.
+    pub fn protect(&self) -> Vec<String> {
+        self.all(|it| &it.protect)
+            .flat_map(|(_, list)| list.iter().map(|pattern| pattern.0.clone()))
+            .collect()
+    }
+
+    /// Ignored paths to copy into a worktree. `None` leaves the usual dependency folders.
+    pub fn carry(&self) -> Option<Vec<String>> {
+        self.chosen(|it| &it.carry).map(|(_, list)| list.to_vec())
+    }
+
+    /// Commands to run in a new worktree, in order.
+    pub fn setup(&self) -> Vec<String> {
+        self.all(|it| &it.setup).flat_map(|(_, list)| list.iter().cloned()).collect()
+    }
+
+    pub fn reuse(&self) -> bool {
+        self.all(|it| &it.reuse).all(|(_, reuse)| *reuse)
+    }
+
+    pub fn require_cgroup(&self) -> bool {
+        self.all(|it| &it.require_cgroup).any(|(_, required)| *required)
+    }
+}
+
+/// Reads a file of the user's or the organisation's, whose links may lead anywhere.
+pub fn read_own(path: &Path) -> io::Result<Option<String>> {
+    match File::options()
+        .read(true)
+        .custom_flags(nix::libc::O_NONBLOCK | nix::libc::O_NOCTTY)
+        .open(path)
+    {
+        Ok(file) => read_text(file).map(Some),
+        Err(cause)
+            if matches!(cause.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) =>
+        {
+            Ok(None)
+        }
+        Err(cause) => Err(cause),
+    }
+}

@@ -1,1 +1,172 @@
-//! The policy.
+//! What one agent may do: the intersection of the organisation's, the user's and the project's
+//! config, its parent's policy and its own definition.
+
+mod check;
+mod grants;
+mod level;
+mod model;
+mod network;
+mod paths;
+mod resolve;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize, Serializer};
+
+pub use self::check::{Action, Decision};
+pub use self::model::{Choice, choose_model};
+pub use self::network::Network;
+pub use crate::config::Complexity;
+use crate::definition::Asks;
+use crate::rule::Place;
+pub use crate::rule::{Autonomy, HostPattern, Rule, Tool};
+use crate::workspace;
+
+/// What the command line, a sweep's task or a parent's call asks for.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Flags {
+    pub autonomy: Option<Autonomy>,
+    pub workspace: Option<workspace::Kind>,
+    pub allow_read: Vec<PathBuf>,
+    pub allow_write: Vec<PathBuf>,
+    pub allow_host: Vec<String>,
+    /// `NAME` or `NAME=VALUE`.
+    pub env: Vec<String>,
+    pub plan: bool,
+    pub max_turns: Option<u32>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Policy {
+    pub autonomy: Autonomy,
+    pub workspace: workspace::Kind,
+    pub max_turns: Option<u32>,
+    /// Absolute paths granted beyond the workspace.
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+    /// `NAME` or `NAME=VALUE`. Values are never serialised.
+    #[serde(serialize_with = "names_only")]
+    pub env: Vec<String>,
+    /// `.gitignore` patterns that the result must not change.
+    pub protect: Vec<String>,
+    pub network: Network,
+    /// Read-only, with all below it.
+    pub plan: bool,
+    /// How many agents stand above it.
+    pub depth: u32,
+    /// What was asked for and not given, to tell the user at launch.
+    pub notices: Vec<String>,
+    /// The file or flag that decided each of the above.
+    pub sources: Vec<Decided>,
+    pub rules: Vec<Ruling>,
+    /// The tools that it lacks, and why.
+    withheld: BTreeMap<Tool, String>,
+    /// The definition's list of tools, if it has one.
+    only: Option<Cited<Vec<Rule>>>,
+    /// Lists of MCP servers, all of which must have a server.
+    servers: Vec<Cited<Vec<String>>>,
+    asks: Asks,
+    /// The highest level that any layer would let it have.
+    ceiling: Autonomy,
+    writable: bool,
+    /// The user typed the command, as with `cordon exec`.
+    typed: bool,
+    #[serde(skip)]
+    place: Place,
+    parent: Option<Arc<Policy>>,
+}
+
+/// A value, and the file or flag that it is from.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Cited<T> {
+    pub value: T,
+    pub source: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Decided {
+    /// A field of [`Policy`].
+    pub what: &'static str,
+    pub value: String,
+    pub source: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Ruling {
+    pub verdict: Verdict,
+    pub rule: Rule,
+    pub source: String,
+    /// It is the organisation's, so no definition skips its ask.
+    pub binding: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Verdict {
+    Allow,
+    Ask,
+    Deny,
+}
+
+impl Policy {
+    pub fn offers(&self, tool: Tool) -> bool {
+        !self.withheld.contains_key(&tool)
+    }
+
+    pub fn tools(&self) -> impl Iterator<Item = Tool> {
+        Tool::ALL.iter().copied().filter(|tool| self.offers(*tool))
+    }
+
+    pub fn can_edit(&self) -> bool {
+        self.tools().any(Tool::edits)
+    }
+
+    pub fn can_run(&self) -> bool {
+        self.offers(Tool::Bash)
+    }
+
+    pub fn writes_workspace(&self) -> bool {
+        self.writable && (self.can_edit() || self.can_run())
+    }
+
+    /// Whether any host outside the sandbox is allowed, or may be asked for.
+    pub fn reaches_network(&self) -> bool {
+        self.network.is_open()
+            && [Tool::Bash, Tool::WebFetch, Tool::WebSearch].iter().any(|tool| self.offers(*tool))
+    }
+
+    /// Whether this has no level, tool or grant that `other` lacks.
+    pub fn within(&self, other: &Self) -> bool {
+        let below = |paths: &[PathBuf], roots: &[PathBuf]| {
+            paths.iter().all(|path| roots.iter().any(|root| path.starts_with(root)))
+        };
+        self.autonomy <= other.autonomy
+            && self.plan >= other.plan
+            && self.writes_workspace() <= other.writes_workspace()
+            && self.tools().all(|tool| other.offers(tool))
+            && below(&self.read, &other.read)
+            && below(&self.write, &other.write)
+            && self.env.iter().all(|variable| other.env.contains(variable))
+            && other.protect.iter().all(|pattern| self.protect.contains(pattern))
+            && self.network.within(&other.network)
+    }
+
+    /// This policy, then each above it.
+    fn chain(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |policy| policy.parent.as_deref())
+    }
+
+    fn cite(&mut self, what: &'static str, value: impl ToString, source: impl Into<String>) {
+        self.sources.push(Decided { what, value: value.to_string(), source: source.into() });
+    }
+}
+
+fn name_of(variable: &str) -> &str {
+    variable.split('=').next().unwrap_or_default()
+}
+
+fn names_only<S: Serializer>(env: &[String], to: S) -> Result<S::Ok, S::Error> {
+    to.collect_seq(env.iter().map(|variable| name_of(variable)))
+}

@@ -1,0 +1,94 @@
+//! Every config key: its name, its type, and whether a project needs trust to set it.
+//! A new key is one entry in `keys!`, read through [`Config::all`](super::Config::all) or its kin.
+
+use std::collections::BTreeMap;
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::values::{Depth, List, Protected, Route, Rules, Variable};
+use super::{MAX_CONCURRENT, MAX_DEPTH};
+use crate::model::ModelId;
+use crate::rule::{Autonomy, HostPattern};
+
+/// What a value does to the policy.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Effect {
+    /// Applies from any project.
+    Restriction,
+    /// Left out of an untrusted project's layer, and shown by `cordon trust`.
+    Grant,
+    /// Shown by `cordon trust`, but kept: its reader lets an untrusted layer only lower it.
+    Raise,
+}
+
+fn restriction<T>(_: &T) -> Effect {
+    Effect::Restriction
+}
+
+fn grant<T>(_: &T) -> Effect {
+    Effect::Grant
+}
+
+/// A limit, which grants only when it is above `usual`.
+fn above<T: PartialOrd>(usual: T) -> impl Fn(&T) -> Effect {
+    move |value| if *value > usual { Effect::Raise } else { Effect::Restriction }
+}
+
+macro_rules! keys {
+    ($($(#[$doc:meta])* $key:literal $field:ident: $kind:ty = $effect:expr;)*) => {
+        /// What one file sets.
+        #[derive(Clone, Debug, Default)]
+        pub struct Settings { $($(#[$doc])* pub $field: Option<$kind>,)* }
+
+        pub(super) const KEYS: &[&str] = &[$($key),*];
+
+        impl Settings {
+            /// Checks the value of one of [`KEYS`], and keeps it unless it needs trust that it lacks.
+            pub(super) fn set(&mut self, key: &str, value: &Value, trusted: bool) -> Result<Effect, String> {
+                match key {
+                    $($key => {
+                        let value: $kind = serde::Deserialize::deserialize(value).map_err(|cause| cause.to_string())?;
+                        let effect = ($effect)(&value);
+                        self.$field = (trusted || effect != Effect::Grant).then_some(value);
+                        Ok(effect)
+                    })*
+                    _ => Err("there is no such key".into()),
+                }
+            }
+        }
+    };
+}
+
+keys! {
+    /// The level without `--autonomy`. The organisation's is also a cap.
+    "autonomy" autonomy: Autonomy = above(Autonomy::Off);
+    "max_autonomy" max_autonomy: Autonomy = restriction;
+    "max_concurrent" max_concurrent: NonZeroU32 = above(MAX_CONCURRENT);
+    "max_depth" max_depth: Depth = above(MAX_DEPTH);
+    "permissions.allow" allow: Rules = grant;
+    "permissions.ask" ask: Rules = restriction;
+    "permissions.deny" deny: Rules = restriction;
+    /// The organisation's list is also all that anyone else may allow.
+    "network.allow" allow_hosts: List<HostPattern> = grant;
+    "network.deny" deny_hosts: List<HostPattern> = restriction;
+    /// The organisation's lists grant nothing: they bound what others grant.
+    "paths.read" read: List<PathBuf> = grant;
+    "paths.write" write: List<PathBuf> = grant;
+    "env" env: List<Variable> = grant;
+    "protect" protect: List<Protected> = restriction;
+    /// A grant, because ignored files hold secrets.
+    "carry" carry: List<String> = grant;
+    "setup" setup: List<String> = grant;
+    "reuse" reuse: bool = restriction;
+    "require_cgroup" require_cgroup: bool = restriction;
+    /// A grant, because it decides who is sent the code and who is paid.
+    "model" model: ModelId = grant;
+    "models.allow" allow_models: List<String> = restriction;
+    "models.families" families: BTreeMap<String, ModelId> = grant;
+    "models.light" light: Route = grant;
+    "models.medium" medium: Route = grant;
+    "models.heavy" heavy: Route = grant;
+    "mcp.allow" allow_servers: List<String> = restriction;
+}

@@ -1,0 +1,59 @@
+//! The record of which grants in a project's files the user has accepted.
+
+use std::collections::BTreeMap;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use crate::dirs::{Dirs, create_private};
+use crate::error::{Context, Result};
+use crate::project::Project;
+
+/// What one file grants, by key.
+pub type Grants = BTreeMap<String, Value>;
+
+/// It holds the grants themselves, so that a file's trust lapses exactly when they change.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Trust {
+    /// By each file's path from the project's root.
+    pub files: BTreeMap<String, Grants>,
+}
+
+impl Trust {
+    /// A record that cannot be read trusts nothing, and `cordon trust` replaces it.
+    pub fn load(dirs: &Dirs, project: &Project) -> Self {
+        let bytes = std::fs::read(record(dirs, project)).ok();
+        bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default()
+    }
+
+    /// Whether the user accepted exactly `grants` from `file`.
+    pub fn covers(&self, file: &Path, grants: &Grants) -> bool {
+        self.files.get(file.to_string_lossy().as_ref()) == Some(grants)
+    }
+
+    pub fn add(&mut self, file: &Path, grants: Grants) {
+        if !grants.is_empty() {
+            self.files.insert(file.to_string_lossy().into_owned(), grants);
+        }
+    }
+
+    pub fn save(&self, dirs: &Dirs, project: &Project) -> Result<()> {
+        let (folder, path) = (dirs.state.join("trust"), record(dirs, project));
+        create_private(&folder)?;
+        let write = || -> io::Result<()> {
+            let mut file = tempfile::NamedTempFile::new_in(&folder)?;
+            file.write_all(&serde_json::to_vec_pretty(self)?)?;
+            Ok(file.persist(&path).map(drop)?)
+        };
+        write().context(|| format!("cannot write {}", path.display()))
+    }
+}
+
+fn record(dirs: &Dirs, project: &Project) -> PathBuf {
+    let digest = Sha256::digest(project.root.as_os_str().as_bytes());
+    dirs.state.join(format!("trust/{digest:x}.json"))
+}

@@ -1,0 +1,169 @@
+//! The types of config values, each checked as it is read.
+
+use std::ops::Deref;
+use std::str::FromStr;
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::error::Error;
+use crate::model::{Effort, ModelId};
+use crate::rule::{self, Rule, Unusable};
+
+/// A list, or one item alone.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Value", bound = "T: DeserializeOwned")]
+pub struct List<T>(pub Vec<T>);
+
+impl<T: DeserializeOwned> TryFrom<Value> for List<T> {
+    type Error = serde_json::Error;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        serde_json::from_value(if value.is_array() { value } else { vec![value].into() }).map(Self)
+    }
+}
+
+impl<T> Deref for List<T> {
+    type Target = [T];
+
+    fn deref(&self) -> &[T] {
+        &self.0
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Rules(pub Vec<Rule>);
+
+impl TryFrom<Value> for Rules {
+    type Error = String;
+
+    fn try_from(value: Value) -> Result<Self, String> {
+        let mut rules = Vec::new();
+        for entry in rule::entries(&value)? {
+            match Rule::parse(&entry) {
+                Ok(parsed) => rules.extend(parsed),
+                // No agent has that tool, so there is nothing to allow or deny.
+                Err(Unusable::Foreign(_)) => {}
+                Err(cause) => return Err(cause.to_string()),
+            }
+        }
+        Ok(Self(rules))
+    }
+}
+
+/// How many levels of agents may stand below the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[serde(try_from = "u32")]
+pub struct Depth(pub u32);
+
+impl TryFrom<u32> for Depth {
+    type Error = &'static str;
+
+    fn try_from(depth: u32) -> Result<Self, Self::Error> {
+        if depth <= 10 { Ok(Self(depth)) } else { Err("agents nest at most 10 deep") }
+    }
+}
+
+/// A `.gitignore` pattern that can only add to what other layers protect.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Protected(pub String);
+
+impl TryFrom<String> for Protected {
+    type Error = String;
+
+    fn try_from(typed: String) -> Result<Self, String> {
+        let text = typed.trim();
+        if text.is_empty() || text.starts_with(['!', '#']) || text.contains('\n') {
+            return Err(format!(
+                "{typed:?} protects nothing; a pattern cannot be empty or start with ! or #"
+            ));
+        }
+        globset::Glob::new(text).map_err(|cause| cause.to_string())?;
+        Ok(Self(text.strip_prefix("./").map_or_else(|| text.into(), |rest| format!("/{rest}"))))
+    }
+}
+
+/// `NAME` or `NAME=VALUE`.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub struct Variable(pub String);
+
+impl TryFrom<String> for Variable {
+    type Error = Error;
+
+    fn try_from(text: String) -> Result<Self, Error> {
+        let name = text.split('=').next().unwrap_or_default();
+        if name.is_empty() || name.contains(char::is_whitespace) || text.contains('\0') {
+            return Err(Error::usage(format!(
+                "{name:?} names no variable; write NAME or NAME=VALUE"
+            )));
+        }
+        Ok(Self(text))
+    }
+}
+
+/// How hard a task is, which picks its model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, Deserialize)]
+#[serde(rename_all = "lowercase", try_from = "String")]
+pub enum Complexity {
+    Light,
+    Medium,
+    Heavy,
+}
+
+impl FromStr for Complexity {
+    type Err = Error;
+
+    fn from_str(word: &str) -> Result<Self, Error> {
+        match word.trim().to_lowercase().as_str() {
+            "light" => Ok(Self::Light),
+            "medium" => Ok(Self::Medium),
+            "heavy" => Ok(Self::Heavy),
+            _ => Err(Error::usage(format!("no complexity {word:?}; use light, medium or heavy"))),
+        }
+    }
+}
+
+impl TryFrom<String> for Complexity {
+    type Error = Error;
+
+    fn try_from(word: String) -> Result<Self, Error> {
+        word.parse()
+    }
+}
+
+/// A model alone, or `{model, effort}`. Without a model, or with `inherit`, it is the parent's.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Route {
+    pub model: Option<ModelId>,
+    pub effort: Option<Effort>,
+}
+
+impl TryFrom<Value> for Route {
+    type Error = Error;
+
+    fn try_from(value: Value) -> Result<Self, Error> {
+        let fields = match value {
+            Value::Object(fields) => fields.into_iter().collect(),
+            model => vec![("model".to_owned(), model)],
+        };
+        let mut route = Self::default();
+        for (key, value) in fields {
+            match (key.to_lowercase().as_str(), value.as_str()) {
+                ("model", Some(text)) if text.eq_ignore_ascii_case("inherit") => {}
+                ("model", Some(text)) => route.model = Some(text.parse()?),
+                ("effort", Some(text)) => route.effort = Some(text.parse()?),
+                _ => {
+                    return Err(Error::usage(
+                        "write PROVIDER:MODEL, or {model: PROVIDER:MODEL, effort: high}",
+                    ));
+                }
+            }
+        }
+        Ok(route)
+    }
+}

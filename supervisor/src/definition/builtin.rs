@@ -1,0 +1,28 @@
+//! The agents that come with cordon, and the names that other products give them.
+
+use super::{Definition, Scope, Source};
+use crate::rule::agent_name;
+
+/// Name, other names, and the file.
+const BUILT_IN: &[(&str, &[&str], &str)] = &[
+    ("worker", &["general-purpose", "general"], include_str!("builtin/worker.md")),
+    ("explorer", &["explore", "research"], include_str!("builtin/explorer.md")),
+    ("plan", &[], include_str!("builtin/plan.md")),
+    ("bash", &[], include_str!("builtin/bash.md")),
+];
+
+pub(super) fn all() -> impl Iterator<Item = Definition> {
+    BUILT_IN.iter().map(|(_, _, text)| {
+        Definition::parse(text, Source::inline(Scope::BuiltIn))
+            .expect("a test reads every built-in")
+    })
+}
+
+/// The name that `typed` stands for, without a `plugin:` prefix and with aliases followed.
+pub fn canonical(typed: &str) -> String {
+    let name = agent_name(typed.rsplit(':').next().unwrap_or_default());
+    BUILT_IN
+        .iter()
+        .find(|(_, aliases, _)| aliases.contains(&name.as_str()))
+        .map_or(name, |(name, ..)| (*name).into())
+}

@@ -1,0 +1,299 @@
+//! Finds every definition that a run could name, and settles which one each name means.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::{fs, io};
+
+use serde_json::Value;
+
+use super::dialect::FOLDERS;
+use super::fields::name_of_file;
+use super::{Definition, Dialect, Rejection, Scope, Source, builtin, canonical};
+use crate::config::{Config, ORGANISATION, read_own};
+use crate::dirs::Dirs;
+use crate::error::{Error, Result};
+use crate::project::Project;
+use crate::rule::{agent_name, closest};
+
+/// How many folders deep agent files, and plugins, are looked for.
+const MAX_DEPTH: usize = 8;
+const PLUGIN_DEPTH: usize = 4;
+/// With fewer files than this, threads cost more than they save.
+const FILES_PER_THREAD: usize = 128;
+
+#[derive(Clone, Debug, Default)]
+pub struct Catalog {
+    /// What each name means. A broken file keeps its name, or a wider agent would run in its place.
+    names: BTreeMap<String, Result<Arc<Definition>, usize>>,
+    shadowed: Vec<Arc<Definition>>,
+    failed: Vec<Failure>,
+}
+
+/// A file in an agents folder that gives no definition.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    pub name: String,
+    pub source: Source,
+    pub rejection: Rejection,
+}
+
+impl Catalog {
+    pub fn discover(
+        dirs: &Dirs,
+        project: &Project,
+        config: &Config,
+        agents_json: Option<&str>,
+    ) -> Result<Self> {
+        let mut found = load_all(&sources(dirs, project), project, config);
+        found.extend(agents_json.map(from_flag).transpose()?.into_iter().flatten().map(Ok));
+        found.extend(builtin::all().map(Ok));
+        found.sort_by_key(|found| {
+            found.as_ref().map_or_else(|failure| failure.source.scope, |it| it.source.scope)
+        });
+
+        let mut catalog = Self::default();
+        for found in found {
+            match found.map(Arc::new) {
+                Ok(definition) if catalog.names.contains_key(&definition.name) => {
+                    catalog.shadowed.push(definition)
+                }
+                Ok(definition) => {
+                    drop(catalog.names.insert(definition.name.clone(), Ok(definition)))
+                }
+                Err(failure) => {
+                    catalog.names.entry(failure.name.clone()).or_insert(Err(catalog.failed.len()));
+                    catalog.failed.push(failure);
+                }
+            }
+        }
+        // A README is no broken agent, and does not hide one that is called `readme`.
+        for definition in std::mem::take(&mut catalog.shadowed) {
+            match catalog.names.get_mut(&definition.name) {
+                Some(slot)
+                    if slot.as_ref().is_err_and(|index| {
+                        catalog.failed[*index].rejection == Rejection::NotAnAgent
+                    }) && definition.source.scope != Scope::BuiltIn =>
+                {
+                    *slot = Ok(definition)
+                }
+                _ => catalog.shadowed.push(definition),
+            }
+        }
+        Ok(catalog)
+    }
+
+    /// By its name in any spelling, its file's name, or another product's name for a built-in.
+    pub fn find(&self, typed: &str) -> Result<Arc<Definition>> {
+        self.lookup(typed)?.cloned().map_err(|Failure { source, rejection, .. }| {
+            Error::usage(format!("cannot use the agent {typed:?}: {source}: {rejection}"))
+        })
+    }
+
+    /// As [`Self::find`], but a broken file is an answer too.
+    pub fn lookup(&self, typed: &str) -> Result<Result<&Arc<Definition>, &Failure>> {
+        let name = agent_name(typed);
+        let filed =
+            |source: &Source| source.path.as_deref().is_some_and(|path| name_of_file(path) == name);
+        let slot =
+            |name: &str| Some(self.names.get(name)?.as_ref().map_err(|index| &self.failed[*index]));
+        let found = slot(&name)
+            .or_else(|| self.iter().find(|it| filed(&it.source)).map(Ok))
+            .or_else(|| self.failed.iter().find(|it| filed(&it.source)).map(Err))
+            .or_else(|| slot(&agent_name(typed.rsplit(':').next()?)))
+            .or_else(|| slot(&canonical(typed)));
+        found.ok_or_else(|| {
+            let advice = match closest(&name, self.iter().map(|it| it.name.as_str())) {
+                Some(meant) => format!("did you mean {meant}?"),
+                None => "`cordon agents list` shows those that there are".into(),
+            };
+            Error::usage(format!("there is no agent {typed:?}; {advice}"))
+        })
+    }
+
+    /// The definitions that a name leads to, in order of name.
+    pub fn iter(&self) -> impl Iterator<Item = &Arc<Definition>> {
+        self.names.values().flatten()
+    }
+
+    /// Those whose name something else took first.
+    pub fn shadowed(&self) -> &[Arc<Definition>] {
+        &self.shadowed
+    }
+
+    pub fn failed(&self) -> &[Failure] {
+        &self.failed
+    }
+}
+
+fn from_flag(json: &str) -> Result<Vec<Definition>> {
+    let shape = r#"--agents takes JSON such as {"NAME": {"description": "…", "prompt": "…"}}"#;
+    let agents: serde_json::Map<String, Value> =
+        serde_json::from_str(json).map_err(|cause| Error::usage(format!("{shape}: {cause}")))?;
+    let read = |(name, fields): (&String, &Value)| {
+        Definition::from_json(name, fields, Source::inline(Scope::Flag))
+            .map_err(|cause| Error::usage(format!("--agents: {name}: {cause}")))
+    };
+    agents.iter().map(read).collect()
+}
+
+/// Every agent file, with the earlier of a scope winning.
+fn sources(dirs: &Dirs, project: &Project) -> Vec<Source> {
+    let mut folders = vec![
+        (Scope::Organisation, Dialect::Cordon, Path::new(ORGANISATION).join("agents")),
+        (Scope::User, Dialect::Cordon, dirs.config.join("agents")),
+    ];
+    // From home, the folders of a project would be the user's own.
+    let at_home = dirs.home.canonicalize().is_ok_and(|home| home == project.root);
+    for folder in FOLDERS {
+        if !at_home || folder.user != Some(folder.project) {
+            let above =
+                project.cwd.ancestors().take_while(|above| above.starts_with(&project.root));
+            folders.extend(
+                above.map(|above| (Scope::Project, folder.dialect, above.join(folder.project))),
+            );
+        }
+        folders.extend(folder.user.map(|user| (Scope::User, folder.dialect, dirs.home.join(user))));
+        if let Some(plugins) = folder.plugins {
+            let mut add = |agents| folders.push((Scope::Plugin, folder.dialect, agents));
+            plugin_folders(&dirs.home.join(plugins), PLUGIN_DEPTH, &mut add);
+        }
+    }
+    for plugins in ["plugins", ".agents/plugins"] {
+        let mut add = |agents| folders.push((Scope::Plugin, Dialect::Antigravity, agents));
+        plugin_folders(&project.root.join(plugins), 1, &mut add);
+    }
+
+    let mut sources = Vec::new();
+    for (scope, dialect, folder) in folders {
+        let in_project = scope == Scope::Project
+            || scope == Scope::Plugin
+                && dialect == Dialect::Antigravity
+                && !folder.starts_with(dirs.home.join(".gemini"));
+        // A project's `plugins/NAME/agents` is a layout that several products share.
+        let shared = in_project && folder.starts_with(project.root.join("plugins"));
+        sources.extend(agent_files(&folder, in_project.then_some(&project.root)).into_iter().map(
+            |path| {
+                let dialect = if shared {
+                    Dialect::of(path.strip_prefix(&project.root).unwrap_or(&path))
+                } else {
+                    dialect
+                };
+                Source { scope, path: Some(path), dialect, trusted: !in_project }
+            },
+        ));
+    }
+    sources
+}
+
+fn children(folder: &Path) -> Vec<(PathBuf, fs::FileType)> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    let mut children: Vec<_> =
+        entries.filter_map(|entry| Some((entry.path(), entry.file_type().ok()?))).collect();
+    children.sort_unstable_by(|a, b| a.0.as_os_str().cmp(b.0.as_os_str()));
+    children
+}
+
+fn plugin_folders(folder: &Path, depth: usize, add: &mut impl FnMut(PathBuf)) {
+    // Of a plugin's cached versions, the last comes first.
+    for (path, _) in children(folder)
+        .into_iter()
+        .rev()
+        .filter(|(path, kind)| kind.is_dir() || kind.is_symlink() && path.is_dir())
+    {
+        match path.file_name().and_then(|name| name.to_str()).unwrap_or(".") {
+            "agents" | "droids" => add(path),
+            // A marketplace holds plugins that are on offer, not installed.
+            "marketplaces" | "node_modules" | "skills" => {}
+            name if depth > 0 && !name.starts_with('.') => plugin_folders(&path, depth - 1, add),
+            _ => {}
+        }
+    }
+}
+
+/// The Markdown files below `folder`. A link to a folder outside `within` is listed, not entered.
+pub fn agent_files(folder: &Path, within: Option<&PathBuf>) -> Vec<PathBuf> {
+    let (mut files, mut seen) = (Vec::new(), HashSet::new());
+    let mut folders = std::collections::VecDeque::from([(folder.to_owned(), 0)]);
+    while let Some((folder, depth)) = folders.pop_front() {
+        match folder.exists().then(|| folder.canonicalize()) {
+            Some(Ok(real)) if within.is_some_and(|root| !real.starts_with(root)) => {
+                files.push(folder)
+            }
+            Some(Ok(real)) if !seen.contains(&real) => {
+                seen.insert(real);
+                for (path, kind) in children(&folder) {
+                    if kind.is_dir() || kind.is_symlink() && path.is_dir() {
+                        let skipped = path.ends_with(".git") || path.ends_with("node_modules");
+                        folders
+                            .extend((depth < MAX_DEPTH && !skipped).then_some((path, depth + 1)));
+                    } else if path
+                        .extension()
+                        .is_some_and(|ending| ending.eq_ignore_ascii_case("md"))
+                    {
+                        files.push(path);
+                    }
+                }
+            }
+            _ => {}
+        }
+    }
+    files
+}
+
+fn load_all(
+    sources: &[Source],
+    project: &Project,
+    config: &Config,
+) -> Vec<Result<Definition, Failure>> {
+    let load_some = |sources: &[Source]| {
+        sources.iter().map(|source| load(source, project, config)).collect::<Vec<_>>()
+    };
+    if sources.len() < 2 * FILES_PER_THREAD {
+        return load_some(sources);
+    }
+    let threads = std::thread::available_parallelism().map_or(1, usize::from);
+    std::thread::scope(|scope| {
+        let shares = sources.chunks(sources.len().div_ceil(threads).max(FILES_PER_THREAD));
+        let running: Vec<_> = shares.map(|share| scope.spawn(|| load_some(share))).collect();
+        running
+            .into_iter()
+            .flat_map(|thread| {
+                thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
+            .collect()
+    })
+}
+
+/// Only a project's files start out untrusted.
+fn load(source: &Source, project: &Project, config: &Config) -> Result<Definition, Failure> {
+    let path = source.path.as_deref().unwrap_or(Path::new(""));
+    let inside = path.strip_prefix(&project.root).ok().filter(|_| !source.trusted);
+    let text = inside.map_or_else(|| read_own(path), |inside| project.read(inside));
+    let mut definition = Definition::from_file(text, source.clone())?;
+    if let Some(inside) = inside {
+        definition.source.trusted = config.trust().covers(inside, &definition.grants());
+    } else if source.scope == Scope::Plugin && matches!(definition.asks, super::Asks::Skip) {
+        definition.asks = super::Asks::Ask;
+        definition.warnings.push("a plugin's agent cannot skip asks".into());
+    }
+    Ok(definition)
+}
+
+impl Definition {
+    /// From what reading `source.path` gave.
+    pub fn from_file(text: io::Result<Option<String>>, source: Source) -> Result<Self, Failure> {
+        let parsed = match text {
+            Ok(Some(text)) => Self::parse(&text, source.clone()),
+            Ok(None) => Err(Rejection::because("there is no such file")),
+            Err(cause) => Err(Rejection::because(format!("cannot read it: {cause}"))),
+        };
+        parsed.map_err(|rejection| {
+            let name = match &rejection {
+                Rejection::Invalid { name: Some(name), .. } => agent_name(name),
+                _ => source.path.as_deref().map(name_of_file).unwrap_or_default(),
+            };
+            Failure { name, source, rejection }
+        })
+    }
+}

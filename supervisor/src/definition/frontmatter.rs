@@ -1,0 +1,176 @@
+//! Splits an agent file into fields and prompt, mending the ways in which people break YAML.
+//! Mending never loses a restriction: a line that might be one is read or refused.
+
+use serde_json::Value;
+
+use super::Rejection;
+use super::fields::{self, Standing};
+use crate::yaml;
+
+/// The file up to its closing `---`, and the body. The first part keeps its line numbers.
+pub fn split(text: &str) -> Result<(&str, &str), Rejection> {
+    let mut start = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    while let Some((_, after)) =
+        start.strip_prefix("<!--").and_then(|comment| comment.split_once("-->"))
+    {
+        start = after.trim_start();
+    }
+    let mut lines = start.split_inclusive('\n');
+    let opening = lines.next().filter(|line| is_fence(line)).ok_or(Rejection::NotAnAgent)?;
+    let mut end = text.len() - start.len() + opening.len();
+    for line in lines {
+        if is_fence(line) {
+            return Ok((&text[..end], text[end + line.len()..].trim()));
+        }
+        end += line.len();
+    }
+    Err(Rejection::because("its frontmatter has no closing `---` line"))
+}
+
+fn is_fence(line: &str) -> bool {
+    let line = line.split(" #").next().unwrap_or_default().trim_end();
+    line.len() >= 3 && line.bytes().all(|byte| byte == b'-')
+}
+
+/// The fields of what [`split`] gave first.
+pub fn entries(head: &str) -> Result<Vec<(String, Value)>, Rejection> {
+    // What comes before the fields is blanked, so that the parser counts lines as the file does.
+    let skipped = first_fence(head);
+    let lines: Vec<&str> = head
+        .lines()
+        .enumerate()
+        .map(|(index, line)| if index < skipped { "" } else { line })
+        .collect();
+
+    let cause = match yaml::parse(&lines.join("\n")) {
+        Ok(Value::Object(map)) => {
+            // A stray quote can swallow whole lines and still be YAML.
+            let lost = |key: &str| {
+                fields::standing(key) == Standing::Restriction && !map.contains_key(key)
+            };
+            match lines.iter().filter_map(|line| yaml::key_of(line)).find(|key| lost(key)) {
+                None => return Ok(map.into_iter().collect()),
+                Some(key) => {
+                    format!("`{key}` is not read as a field; check the quotes and spaces around it")
+                }
+            }
+        }
+        Ok(_) if !lines.iter().any(|line| yaml::key_of(line).is_some()) => {
+            return Err(Rejection::NotAnAgent);
+        }
+        Ok(_) => "it is not a list of `key: value` lines".into(),
+        Err(cause) => cause.to_string(),
+    };
+    mend(&lines).map_err(|own| Rejection::Invalid {
+        name: lines.iter().find_map(|line| Some(line.strip_prefix("name:")?.into())),
+        errors: vec![own.unwrap_or_else(|| format!("its frontmatter is not valid YAML: {cause}"))],
+    })
+}
+
+/// How many lines there are up to and with the opening `---`.
+fn first_fence(head: &str) -> usize {
+    let is_opening = |line: &str| {
+        is_fence(
+            line.rsplit("-->")
+                .next()
+                .unwrap_or_default()
+                .trim_start_matches(['\u{feff}', ' ', '\t']),
+        )
+    };
+    head.lines().position(is_opening).map_or(0, |index| index + 1)
+}
+
+/// Reads each field by itself. Without a cause, the fault is the one that the parser found.
+fn mend(lines: &[&str]) -> Result<Vec<(String, Value)>, Option<String>> {
+    if lines.len() > 2000 {
+        return Err(None);
+    }
+    let mut groups: Vec<(&str, usize, Vec<&str>)> = Vec::new();
+    for (index, line) in lines.iter().enumerate() {
+        let in_prose =
+            groups.last().is_some_and(|group| fields::standing(group.0) == Standing::Prose);
+        let key = yaml::key_of(line)
+            .filter(|key| !in_prose || fields::standing(key) != Standing::Unknown);
+        match (key, groups.last_mut()) {
+            (Some(key), _) => groups.push((key, index + 1, vec![line])),
+            (None, Some(group)) => group.2.push(line),
+            (None, None) if line.trim().is_empty() || line.trim_start().starts_with('#') => {}
+            (None, None) => return Err(None),
+        }
+    }
+    groups
+        .into_iter()
+        .map(|(key, line, lines)| Ok((key.to_owned(), value(key, line, &lines)?)))
+        .collect()
+}
+
+fn value(key: &str, line: usize, lines: &[&str]) -> Result<Value, Option<String>> {
+    let standing = fields::standing(key);
+    let first = lines[0].split_once(':').unwrap_or_default().1.trim();
+    // A tab where spaces belong, or no space after the colon, leaves no doubt of what was meant.
+    let rest = lines[1..].iter().map(|line| format!("\n{}", line.replace('\t', "  ")));
+    if let Ok(Value::Object(mut map)) =
+        yaml::parse(&format!("field: {first}{}", rest.collect::<String>()))
+        && map.len() == 1
+        && let Some(value) = map.remove("field")
+    {
+        return Ok(value);
+    }
+    let more = || {
+        lines[1..]
+            .iter()
+            .map(|line| line.trim())
+            .filter(|line| !line.is_empty() && !line.starts_with('#'))
+    };
+    if let Some(hidden) =
+        more().filter_map(yaml::key_of).find(|key| fields::standing(key) == Standing::Restriction)
+    {
+        return Err(Some(format!(
+            "line {line}: `{hidden}` is indented under `{key}`; start it at the margin, or put quotes around the text"
+        )));
+    }
+    let is_list = more().all(|line| line.starts_with("- "));
+    if first.starts_with(['&', '{'])
+        || (first.starts_with('*')
+            && first.contains(char::is_alphabetic)
+            && standing != Standing::Prose)
+    {
+        return Err(None);
+    }
+    match standing {
+        Standing::Prose => {
+            let first = if matches!(first, "|" | "|-" | ">" | ">-") { "" } else { first };
+            let text = [first]
+                .into_iter()
+                .chain(lines[1..].iter().map(|line| line.trim()))
+                .collect::<Vec<_>>()
+                .join("\n");
+            Ok(unquote(text.trim()).into())
+        }
+        // `*` starts an alias in YAML, and `: ` a map, but people write both in lists of tools.
+        Standing::Restriction
+            if fields::lists_tools(key)
+                && is_list
+                && first.starts_with('[') == first.ends_with(']') =>
+        {
+            let items =
+                [first.trim_matches(['[', ']'])].into_iter().chain(more().map(|line| &line[2..]));
+            Ok(items
+                .filter(|item| !item.is_empty())
+                .map(|item| Value::from(item.split(" #").next().unwrap_or_default()))
+                .collect())
+        }
+        Standing::Plain if more().next().is_none() && !first.starts_with('[') => {
+            Ok(unquote(first).into())
+        }
+        Standing::Unknown if !more().any(|line| line.contains('&')) => Ok(first.into()),
+        _ => Err(None),
+    }
+}
+
+fn unquote(text: &str) -> &str {
+    ['"', '\'']
+        .into_iter()
+        .find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote))
+        .unwrap_or(text)
+}

@@ -1,0 +1,28 @@
+//! Compares names: by wildcard, in their normal form, and by likeness.
+
+/// Whether `text` is `pattern`, where each `*` stands for any run of characters.
+pub fn wildcard(pattern: &str, text: &str) -> bool {
+    let Some((head, rest)) = pattern.split_once('*') else {
+        return pattern == text;
+    };
+    let (middle, tail) = rest.rsplit_once('*').unwrap_or(("", rest));
+    let inside = text.strip_prefix(head).and_then(|text| text.strip_suffix(tail));
+    inside.is_some_and(|inside| {
+        middle.split('*').try_fold(inside, |left, part| Some(left.split_once(part)?.1)).is_some()
+    })
+}
+
+/// An agent's name in lower case, with a hyphen for each run of spaces and punctuation.
+pub fn agent_name(text: &str) -> String {
+    let words = text.split(|c: char| !c.is_alphanumeric() && c != '_');
+    words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-").to_lowercase()
+}
+
+/// The candidate that `typed` is a likely slip for.
+pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let typed = typed.to_lowercase();
+    let slips = (typed.len() / 4).clamp(1, 3);
+    let near = candidates.into_iter().filter(|name| name.len().abs_diff(typed.len()) <= slips);
+    let scored = near.map(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), name));
+    scored.filter(|(distance, _)| *distance <= slips).min().map(|(_, name)| name)
+}

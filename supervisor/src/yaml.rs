@@ -1,0 +1,220 @@
+//! Reads and writes YAML, refusing input that is built to exhaust time or memory. Nothing else
+//! touches serde_yaml.
+
+use std::cell::Cell;
+use std::fmt;
+
+use serde::Serialize;
+use serde::de::{self, DeserializeOwned, DeserializeSeed, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+
+use crate::project::MAX_FILE;
+
+/// The scanner's time grows with the square of this.
+const MAX_BRACKETS: usize = 128;
+/// How much aliases may add to a document. A value costs its bytes and [`VALUE_COST`].
+const MAX_GROWTH: usize = 16 << 20;
+const VALUE_COST: usize = 16;
+
+/// What is wrong with a document, and on which line.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Invalid(String);
+
+impl From<serde_yaml::Error> for Invalid {
+    fn from(error: serde_yaml::Error) -> Self {
+        Self(error.to_string())
+    }
+}
+
+/// One document, with aliases and merge keys expanded. A key that is given twice is an error.
+pub fn parse(text: &str) -> Result<Value, Invalid> {
+    if text.len() as u64 > MAX_FILE {
+        return Err(Invalid("it is larger than the limit of 1 MiB".into()));
+    }
+    if brackets(text) > MAX_BRACKETS {
+        return Err(Invalid(format!("its brackets nest deeper than the limit of {MAX_BRACKETS}")));
+    }
+    let budget = Cell::new(text.len() * VALUE_COST + MAX_GROWTH.min(text.len() * 1024) + 64);
+    let document = serde_yaml::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
+    Ok(Metered(&budget).deserialize(document)?)
+}
+
+/// As [`parse`], into a type, so that a wrong field is named with its line.
+pub fn from_str<T: DeserializeOwned>(text: &str) -> Result<T, Invalid> {
+    parse(text)?;
+    Ok(serde_yaml::from_str(text.trim_start_matches('\u{feff}'))?)
+}
+
+pub fn to_string(value: &impl Serialize) -> Result<String, Invalid> {
+    Ok(serde_yaml::to_string(value)?)
+}
+
+/// A key without its case and separators, so that `maxTurns` and `max_turns` are one.
+pub fn fold(key: &str) -> String {
+    key.chars().filter(|c| !matches!(c, '_' | '-' | ' ')).flat_map(char::to_lowercase).collect()
+}
+
+/// The key that `line` starts with, if it has the look of `key: value`.
+pub fn key_of(line: &str) -> Option<&str> {
+    let key = line.split_once(':')?.0.trim_end().trim_matches(['"', '\'']);
+    let plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | ' ');
+    (key.starts_with(|c: char| c.is_ascii_alphabetic()) && key.chars().all(plain)).then_some(key)
+}
+
+/// The line, counted from 1, of the key that `path` leads to, or else of its nearest parent.
+pub fn line_of<'a>(text: &str, path: impl IntoIterator<Item = &'a str>) -> usize {
+    path.into_iter().enumerate().fold(1, |from, (depth, key)| {
+        let is_key = |line: &str| {
+            key_of(if depth == 0 { line } else { line.trim_start() }).map(fold) == Some(fold(key))
+        };
+        text.lines().skip(from - 1).position(is_key).map_or(from, |offset| from + offset)
+    })
+}
+
+/// How deep brackets nest. Inside them, one that is quoted or in a comment closes nothing.
+fn brackets(text: &str) -> usize {
+    let (mut depth, mut deepest, mut until, mut last) = (0usize, 0, None, b' ');
+    let mut bytes = text.bytes();
+    while let Some(byte) = bytes.next() {
+        match (until, byte) {
+            (Some(b'"'), b'\\') => drop(bytes.next()),
+            (Some(end), _) if byte == end => until = None,
+            (_, b'[' | b'{') if until.is_none() => depth += 1,
+            (None, b']' | b'}') => depth = depth.saturating_sub(1),
+            (None, b'"' | b'\'') if depth > 0 && b"[{,:'".contains(&last) => until = Some(byte),
+            (None, b'#') if depth > 0 && b"[{,:".contains(&last) => until = Some(b'\n'),
+            _ => {}
+        }
+        if !byte.is_ascii_whitespace() && until.is_none() {
+            last = byte;
+        }
+        deepest = deepest.max(depth);
+    }
+    deepest
+}
+
+/// Builds a value while its budget lasts.
+#[derive(Clone, Copy)]
+struct Metered<'a>(&'a Cell<usize>);
+
+impl Metered<'_> {
+    fn spend<E: de::Error>(self, bytes: usize) -> Result<(), E> {
+        let left = self.0.get().checked_sub(bytes);
+        self.0.set(left.ok_or_else(|| E::custom("its aliases expand too far"))?);
+        Ok(())
+    }
+}
+
+impl<'de> DeserializeSeed<'de> for Metered<'_> {
+    type Value = Value;
+
+    fn deserialize<D: de::Deserializer<'de>>(self, from: D) -> Result<Value, D::Error> {
+        self.spend(VALUE_COST)?;
+        from.deserialize_any(self)
+    }
+}
+
+impl<'de> Visitor<'de> for Metered<'_> {
+    type Value = Value;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("plain YAML (put quotes around text that starts with `!`)")
+    }
+
+    fn visit_unit<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_none<E>(self) -> Result<Value, E> {
+        Ok(Value::Null)
+    }
+
+    fn visit_bool<E>(self, value: bool) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_i64<E>(self, value: i64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_u64<E>(self, value: u64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_f64<E>(self, value: f64) -> Result<Value, E> {
+        Ok(value.into())
+    }
+
+    fn visit_str<E: de::Error>(self, value: &str) -> Result<Value, E> {
+        self.spend(value.len())?;
+        Ok(value.into())
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<Value, A::Error> {
+        std::iter::from_fn(|| items.next_element_seed(self).transpose()).collect()
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut entries: A) -> Result<Value, A::Error> {
+        let mut map = Map::new();
+        while let Some((key, value)) = entries.next_entry_seed(self, self)? {
+            let key = key.as_str().map_or_else(|| key.to_string(), str::to_owned);
+            if map.contains_key(&key) {
+                return Err(de::Error::custom(format!("`{key}` is given twice")));
+            }
+            map.insert(key, value);
+        }
+        let merged = match map.shift_remove("<<") {
+            Some(Value::Array(maps)) => maps,
+            other => other.into_iter().collect(),
+        };
+        for other in merged {
+            let Value::Object(other) = other else {
+                return Err(de::Error::custom("`<<` merges only maps"));
+            };
+            for (key, value) in other {
+                map.entry(key).or_insert(value);
+            }
+        }
+        Ok(map.into())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn aliases_and_merges_expand() {
+        let value = parse("\u{feff}a: &x {p: 1, q: 2}\r\nb: {<<: *x, q: off}\r\n").unwrap();
+        assert_eq!(value["b"], json!({"p": 1, "q": "off"}));
+        assert_eq!(parse("# nothing\n").unwrap(), Value::Null);
+    }
+
+    #[test]
+    fn costly_documents_are_refused() {
+        let levels =
+            (1..10).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9)));
+        let nested = format!("a0: &a0 x\n{}", levels.collect::<String>());
+        let wide = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(10_000));
+        for (text, cause) in [
+            (nested, "a"),
+            (wide, "aliases"),
+            ("[".repeat(500_000), "nest"),
+            ("[\"]\",".repeat(100_000), "nest"),
+            ("#".repeat(2 << 20), "1 MiB"),
+            ("a: 1\na: 2".into(), "twice"),
+        ] {
+            assert!(parse(&text).unwrap_err().0.contains(cause), "{cause}");
+        }
+    }
+
+    #[test]
+    fn keys_are_found_by_line() {
+        let text = "permissions:\n  deny: []\nNetwork:\n  deny: []\n";
+        assert_eq!(line_of(text, ["network", "deny"]), 4);
+        assert_eq!(line_of(text, ["network", "other"]), 3);
+    }
+}
