@@ -1,16 +1,70 @@
 //! The files that an agent works on: the caller's folder, read-only, or a private worktree whose
 //! changes are saved to a branch.
+//!
+//! A worktree's life is `start` → `prepare` → the run → `collect`. It is a fresh checkout that a
+//! `manifest` describes, with the caller's changes laid over it. A sweep of that manifest finds what
+//! the agent changed, and before the next run, what has to be undone.
+//!
+//! | To | Use |
+//! |---|---|
+//! | start a child from a live parent's files | [`Workspace::checkpoint`], then [`Start::Child`] |
+//! | let a child or a sibling use a live tree | [`Workspace::view`] |
+//! | bring a child's change into a live tree | [`Workspace::take`] |
+//! | go on with a finished run's branch | [`Start::Resume`] |
+//! | start many runs from one commit, in a checkout or a bare mirror | [`Pin`], then [`Start::Pinned`] |
+//! | start from another run's branch | [`Start::After`] |
+//! | check a saved commit in a tree that is thrown away | [`Start::After`] without [`Options::saves`] |
+//! | read or send saved work | [`Work::diff`], [`Work::bundle`] |
+//! | accept or drop it | [`Delivery`], [`Work::open`], [`Work::discard`] |
+//!
+//! Every function here that runs git is async, and does its work on a blocking thread.
 
+mod carry;
+mod checkout;
+mod collect;
+mod copy;
+mod deliver;
+mod draft;
+mod folder;
+mod gc;
+mod git;
+mod history;
+mod layer;
+mod lfs;
+mod live;
+mod manifest;
+mod objects;
+mod patterns;
+mod plan;
+mod pool;
+mod prepare;
+mod private;
+mod repository;
+mod review;
+mod risky;
+mod save;
+mod setup;
+mod start;
+mod status;
+mod survey;
+mod times;
+mod tip;
+mod trash;
 mod work;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use cordon_sandbox::{Access, Grant, Mode};
 use serde::{Deserialize, Serialize};
 
-pub use self::work::{Commit, FileChange, FileStatus, Lease, Oid, Work};
+pub use self::deliver::{Delivery, Way};
+pub use self::gc::{Litter, litter};
+use self::plan::Tree;
+pub use self::start::{Checkpoint, Pin, Start};
+pub use self::work::{Commit, FileChange, FileStatus, Lease, Oid, Work, count, some_of};
 use crate::dirs::Dirs;
 use crate::error::{Error, Result};
 use crate::project::Project;
@@ -60,6 +114,7 @@ impl FromStr for History {
 
 #[derive(Clone, Debug)]
 pub struct Options {
+    pub start: Start,
     /// Start from this revision, without the caller's uncommitted changes.
     pub base: Option<String>,
     /// Start from HEAD, without the caller's uncommitted changes.
@@ -74,19 +129,26 @@ pub struct Options {
     /// Whether the agent's own commits stay on the branch.
     pub keep_commits: bool,
     pub writable: bool,
+    /// Whether changes are saved. Without it the tree is only for trying something.
+    pub saves: bool,
+    /// The commands that make the tree ready to build. The caller runs them: see [`Workspace::needs_setup`].
+    pub setup: Vec<String>,
 }
 
 impl Default for Options {
     fn default() -> Self {
         Self {
+            start: Start::Checkout,
             base: None,
             clean: false,
             history: History::Full,
-            carry: vec!["node_modules".into(), ".venv".into()],
+            carry: carry::DEFAULT.map(String::from).into(),
             protect: Vec::new(),
             reuse: true,
             keep_commits: false,
             writable: true,
+            saves: true,
+            setup: Vec::new(),
         }
     }
 }
@@ -95,8 +157,13 @@ pub struct Workspace {
     root: PathBuf,
     cwd: PathBuf,
     host_root: PathBuf,
+    /// The first is the tree's.
     grants: Vec<Grant>,
     notes: Vec<String>,
+    needs_setup: bool,
+    lease: Option<Lease>,
+    /// Empty once it is collected. The lock gives checkpoints and takes one turn each.
+    tree: Arc<Mutex<Option<Tree>>>,
 }
 
 impl Workspace {
@@ -108,18 +175,39 @@ impl Workspace {
             host_root: project.root.clone(),
             grants: vec![Grant::new(&project.root, Access::Read)],
             notes: Vec::new(),
+            needs_setup: false,
+            lease: None,
+            tree: Arc::default(),
         }
     }
 
     /// A private worktree, whose work will go to the branch `cordon/ID`.
     pub async fn branch(
-        _dirs: &Dirs,
-        _project: &Project,
-        _id: &str,
-        _options: Options,
-        _mode: Mode,
+        dirs: &Dirs,
+        project: &Project,
+        id: &str,
+        options: Options,
+        mode: Mode,
     ) -> Result<Self> {
-        Err(Error::failed("this build has no worktrees; use --workspace inherit"))
+        let (dirs, project, id) = (dirs.clone(), project.clone(), id.to_owned());
+        blocking(move || prepare::prepare(&dirs, &project, &id, &options, mode)).await
+    }
+
+    /// The same files, with no more than `access`. A view saves nothing, so its processes must be
+    /// dead before this workspace is collected.
+    pub fn view(&self, access: Access) -> Self {
+        let mut grants = self.grants();
+        grants[0].access = grants[0].access.min(access);
+        Self {
+            root: self.root.clone(),
+            cwd: self.cwd.clone(),
+            host_root: self.host_root.clone(),
+            grants,
+            notes: Vec::new(),
+            needs_setup: false,
+            lease: None,
+            tree: Arc::clone(&self.tree),
+        }
     }
 
     pub fn grants(&self) -> Vec<Grant> {
@@ -153,17 +241,69 @@ impl Workspace {
 
     /// Store this before the agent starts. `None` when there is nothing to save.
     pub fn lease(&self) -> Option<Lease> {
-        None
+        self.lease.clone()
+    }
+
+    /// Whether [`Options::setup`] has to run, because the cache does not have its output.
+    pub fn needs_setup(&self) -> bool {
+        self.needs_setup
+    }
+
+    /// Caches what `setup` made. Call it once that has succeeded, before the agent starts. Returns
+    /// lines for the progress output.
+    pub async fn finish_setup(&self) -> Result<Vec<String>> {
+        Ok(self.with_tree(Tree::finish_setup).await?.unwrap_or_default())
+    }
+
+    /// The files as they are now, while processes may still write them. `None` for the caller's
+    /// own folder, where a child takes [`Start::Checkout`].
+    pub async fn checkpoint(&self) -> Result<Option<Checkpoint>> {
+        self.with_tree(|tree| tree.checkpoint()).await
+    }
+
+    /// Merges another run's change into the files. After an error, which names any conflicts,
+    /// they are as they were.
+    pub async fn take(&self, work: &Work) -> Result<()> {
+        let (work, writable) = (work.clone(), self.grants[0].access == Access::Write);
+        let taken =
+            if writable { self.with_tree(move |tree| tree.take(&work)).await? } else { None };
+        taken
+            .ok_or_else(|| Error::failed("this workspace is read-only, so it cannot take a change"))
     }
 
     /// Saves the work and gives the tree up. Every process that could write it must be dead.
     /// After an error the lease stands, and [`recover`] can try again.
-    pub async fn collect(self, _commit: Commit) -> Result<Option<Work>> {
-        Ok(None)
+    pub async fn collect(self, commit: Commit) -> Result<Option<Work>> {
+        if self.lease.is_none() {
+            return Ok(None);
+        }
+        blocking(move || {
+            let tree = self.tree.lock().unwrap_or_else(PoisonError::into_inner).take();
+            tree.map_or(Ok(None), |tree| tree.collect(&commit.text()))
+        })
+        .await
+    }
+
+    async fn with_tree<T: Send + 'static>(
+        &self,
+        job: impl FnOnce(&mut Tree) -> Result<T> + Send + 'static,
+    ) -> Result<Option<T>> {
+        let tree = Arc::clone(&self.tree);
+        blocking(move || {
+            tree.lock().unwrap_or_else(PoisonError::into_inner).as_mut().map(job).transpose()
+        })
+        .await
     }
 }
 
 /// Does what [`Workspace::collect`] would have, however far that got.
-pub async fn recover(_dirs: &Dirs, _lease: &Lease, _commit: Commit) -> Result<Option<Work>> {
-    Ok(None)
+pub async fn recover(dirs: &Dirs, lease: &Lease, commit: Commit) -> Result<Option<Work>> {
+    let (state, lease) = (dirs.state.clone(), lease.clone());
+    blocking(move || collect::recover(&state, &lease, &commit.text())).await
+}
+
+async fn blocking<T: Send + 'static>(
+    job: impl FnOnce() -> Result<T> + Send + 'static,
+) -> Result<T> {
+    tokio::task::spawn_blocking(job).await.map_err(Error::failed)?
 }

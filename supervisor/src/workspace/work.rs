@@ -1,8 +1,10 @@
 //! What a run leaves behind, as plain data that records keep.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
+
+use crate::text::{one_line, printable};
 
 /// An object's name in hexadecimal.
 pub type Oid = String;
@@ -21,7 +23,7 @@ pub struct Work {
     pub base: Option<Oid>,
     /// `base` plus what was carried.
     pub snapshot: Oid,
-    /// The latest commit on the way to `snapshot` that no agent wrote.
+    /// The latest commit on the way to `base` that no agent wrote, or else the empty tree.
     pub origin: Oid,
     pub result: Oid,
     /// `None` when no file changed, and only `refs` were saved.
@@ -43,7 +45,7 @@ pub struct Work {
     /// A folder that holds what git could not.
     pub kept: Option<PathBuf>,
     pub notes: Vec<String>,
-    /// The work in each submodule that differs from its base, however deeply nested.
+    /// The work in each populated submodule, however deeply nested.
     pub submodules: Vec<Work>,
 }
 
@@ -79,7 +81,29 @@ pub struct Lease {
     pub slot: PathBuf,
 }
 
+impl Commit {
+    pub(super) fn text(&self) -> String {
+        let message = Some(self.message.trim()).filter(|message| !message.is_empty());
+        let mut text = format!("{}\n", printable(message.unwrap_or("Save an agent's work")));
+        text.extend((!self.trailers.is_empty()).then_some('\n'));
+        for (key, value) in &self.trailers {
+            text += &format!("{}: {}\n", one_line(key, 100), one_line(value, 500));
+        }
+        text
+    }
+}
+
 impl Work {
+    /// This work, then its submodules'.
+    pub fn parts(&self) -> impl DoubleEndedIterator<Item = &Work> {
+        std::iter::once(self).chain(&self.submodules)
+    }
+
+    /// Where one of [`Work::parts`] lies in the tree.
+    pub(super) fn prefix<'a>(&self, part: &'a Work) -> &'a Path {
+        part.repository.strip_prefix(&self.repository).unwrap_or(&part.repository)
+    }
+
     /// Such as `2 files changed, +10 -3`.
     pub fn summary(&self) -> String {
         let added: u64 = self.files.iter().filter_map(|file| file.added).sum();
@@ -89,6 +113,16 @@ impl Work {
 }
 
 /// Such as `1 file` or `2 files`.
-pub(super) fn count(number: usize, noun: &str) -> String {
+pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first few of `names`, for a sentence.
+pub fn some_of(names: &[String]) -> String {
+    const SHOWN: usize = 10;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| one_line(name, 200)).collect();
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
 }

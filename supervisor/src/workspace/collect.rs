@@ -1,0 +1,176 @@
+//! Ends a tree's use: saves every part, and only then gives the tree up.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::folder::Folder;
+use super::objects::Edit;
+use super::patterns::Patterns;
+use super::plan::{Part, Plan, Tree};
+use super::pool::{Slot, read_json, write_json};
+use super::save::{self, Saved};
+use super::trash::{self, Trash};
+use super::work::{FileChange, Lease, Work};
+use crate::dirs::create_private;
+use crate::error::{Context, Error, Result};
+
+const MAX_IGNORED: usize = 50;
+
+/// Holds each tree's work from when it is saved, for a record that a crash left behind.
+pub fn receipts(state: &Path) -> PathBuf {
+    state.join("receipts")
+}
+
+pub fn recover(state: &Path, lease: &Lease, message: &str) -> Result<Option<Work>> {
+    let ours = || {
+        Ok::<_, Error>(
+            read_json::<Plan>(&lease.slot.join("plan"))?.filter(|plan| plan.token == lease.token),
+        )
+    };
+    let receipt = || read_json::<Work>(&receipts(state).join(&lease.token));
+    if ours()?.is_none() {
+        return receipt();
+    }
+    let busy = || Error::failed(format!("{} is still in use", lease.slot.display()));
+    let slot = Slot::lock(&lease.slot).ok_or_else(busy)?;
+    let Some(plan) = ours()? else { return receipt() };
+    // Nothing shows how far the last attempt got, so the tree is not trusted again.
+    let tree = Tree { state: state.into(), slot, plan: Plan { reuse: false, ..plan } };
+    match receipt()? {
+        Some(work) => tree.give_up(Some(work), &[]),
+        None => tree.collect(message),
+    }
+}
+
+impl Tree {
+    pub fn collect(self, message: &str) -> Result<Option<Work>> {
+        let path = self.slot.tree();
+        let saved = self
+            .save(message)
+            .or_else(|error| if trash::unlock(&path) { self.save(message) } else { Err(error) });
+        let (work, added) = saved.map_err(|error| {
+            Error::failed(format!(
+                "cannot save the work, so it stays in {} for `cordon gc` to try again: {error}",
+                path.display()
+            ))
+        })?;
+        if let Some(work) = &work {
+            create_private(&receipts(&self.state))?;
+            write_json(&receipts(&self.state).join(&self.plan.token), work)?;
+        }
+        self.give_up(work, &added)
+    }
+
+    /// The work, and what was added to the tree.
+    fn save(&self, message: &str) -> Result<(Option<Work>, Vec<PathBuf>)> {
+        let (plan, parts) = (&self.plan, &self.plan.parts);
+        let mut links: Vec<Vec<Edit>> = parts.iter().map(|_| Vec::new()).collect();
+        let (mut works, mut unsaved, mut added) = (Vec::new(), Vec::new(), Vec::new());
+        for part in parts.iter().rev() {
+            let top = part.top(&self.slot)?;
+            let saved = match top.as_ref().filter(|_| plan.saves) {
+                Some(top) => {
+                    save::save(self, part, top, std::mem::take(&mut links[part.number]), message)?
+                }
+                None => Saved {
+                    work: save::untouched(&plan.id, part),
+                    unsaved: Vec::new(),
+                    added: vec![".git".into()],
+                },
+            };
+            if let Some((parent, path)) = plan.parent_of(part) {
+                let moved = saved.work.tip.clone().map(|tip| Edit::Gitlink(path.into(), tip));
+                let is_gone = Folder::open(&self.slot.tree())
+                    .and_then(|tree| tree.stamp(&part.prefix))
+                    .is_ok_and(|stamp| stamp.is_none());
+                links[parent.number].extend(if is_gone {
+                    Some(Edit::Remove(path.into()))
+                } else {
+                    moved
+                });
+            }
+            added.extend(saved.added.iter().map(|path| part.prefix.join(path)));
+            unsaved.extend(saved.unsaved);
+            works.insert(0, saved.work);
+        }
+
+        let is_worth_keeping = |work: &Work| work.branch.is_some() || !work.refs.is_empty();
+        let keeps = works.iter().any(is_worth_keeping) || !unsaved.is_empty();
+        let reports = keeps || works.iter().any(|work| !work.ignored.is_empty() || work.round > 0);
+        for (part, work) in parts.iter().zip(&works) {
+            let holds_carried = keeps && work.base.as_ref() != Some(&work.snapshot);
+            if part.pinned && work.branch.is_none() && !holds_carried {
+                part.repository.set_refs(&[(Part::result_ref(&plan.id), None)])?;
+            }
+        }
+        Ok((reports.then(|| self.combine(works, unsaved)).transpose()?, added))
+    }
+
+    /// One work for the whole tree.
+    fn combine(&self, mut works: Vec<Work>, unsaved: Vec<String>) -> Result<Work> {
+        let mut work = works.remove(0);
+        // An earlier round's list names its submodules' files too.
+        let submodules = &self.plan.parts[1..];
+        let is_inside = |file: &FileChange| {
+            submodules.iter().any(|part| {
+                Path::new(&file.path)
+                    .parent()
+                    .is_some_and(|folder| folder.starts_with(&part.prefix))
+            })
+        };
+        work.files.retain(|file| !is_inside(file));
+        for (part, inner) in submodules.iter().zip(&mut works) {
+            let named = |file: &FileChange| FileChange {
+                path: part.prefix.join(&file.path).to_string_lossy().into(),
+                ..file.clone()
+            };
+            work.files.extend(inner.files.iter().map(named));
+            work.ignored.append(&mut inner.ignored);
+            work.notes.append(&mut inner.notes);
+        }
+        work.submodules = works;
+        work.ignored.truncate(MAX_IGNORED);
+        if !self.plan.protect.is_empty() {
+            let protected = Patterns::new("protect", &self.plan.protect)?;
+            let paths = work.files.iter().map(|file| file.path.clone());
+            work.violations =
+                paths.filter(|path| protected.covers(Path::new(path), false)).collect();
+        }
+        if !unsaved.is_empty() {
+            let kept = self.kept(&work);
+            work.notes.extend(
+                unsaved
+                    .iter()
+                    .map(|why| format!("{why}; the whole tree is kept in {}", kept.display())),
+            );
+            work.kept = Some(kept);
+        }
+        Ok(work)
+    }
+
+    fn kept(&self, work: &Work) -> PathBuf {
+        self.state.join("kept").join(&work.id).join((work.round + 1).to_string())
+    }
+
+    fn give_up(self, work: Option<Work>, added: &[PathBuf]) -> Result<Option<Work>> {
+        let kept = work
+            .as_ref()
+            .and_then(|work| work.kept.as_ref().filter(|&kept| *kept == self.kept(work)));
+        if let Some(kept) = kept.filter(|kept| !kept.exists()) {
+            create_private(kept.parent().unwrap_or(kept))?;
+            fs::rename(self.slot.tree(), kept)
+                .context(|| format!("cannot move the tree to {}", kept.display()))?;
+        }
+        // The work is safe by now. If the tree cannot be tidied, `gc` finds it.
+        let mut trash = Trash::new(&self.state);
+        let _ = fs::remove_file(self.slot.plan());
+        let mut tidy =
+            |tree: Folder| added.iter().try_for_each(|path| trash.remove_in(&tree, path));
+        let _ = match self.plan.reuse && Folder::open(&self.slot.tree()).and_then(&mut tidy).is_ok()
+        {
+            true => self.slot.give_back(&self.plan.contents, &mut trash),
+            false => self.slot.discard(&mut trash),
+        };
+        Ok(work)
+    }
+}

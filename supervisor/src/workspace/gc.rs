@@ -1,0 +1,91 @@
+//! Finds what worktrees have left in cordon's state folder that is of no more use.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde::Serialize;
+
+use super::plan::Plan;
+use super::pool::{self, Slot, children, read_json};
+use super::trash::Trash;
+use super::work::Lease;
+use super::{collect, setup};
+use crate::dirs::Dirs;
+use crate::error::{Context, Result};
+
+/// What is younger may belong to a run that is just starting or ending.
+const SETTLED: Duration = Duration::from_secs(10 * 60);
+
+/// Something to delete. It holds no work.
+#[derive(Debug, Serialize)]
+pub struct Litter {
+    pub kind: &'static str,
+    pub path: PathBuf,
+    /// Keeps a run from taking the tree meanwhile.
+    #[serde(skip)]
+    slot: Option<Slot>,
+}
+
+/// What has gone unused for `age`, and the trees that may hold work but are in none of `leases`.
+pub fn litter(dirs: &Dirs, age: Duration, leases: &[Lease]) -> (Vec<Litter>, Vec<Lease>) {
+    let (mut found, mut strays) = (Vec::new(), Vec::new());
+    let is_older = |path: &Path, age| {
+        path.symlink_metadata()
+            .and_then(|it| it.modified())
+            .is_ok_and(|time| time.elapsed().is_ok_and(|it| it >= age))
+    };
+    for path in children(&pool::all_pools(&dirs.state)).flat_map(|pool| children(&pool)) {
+        // Its maker takes the lock before it makes `tree`.
+        let is_begun = path.join("tree").exists() || is_older(&path, SETTLED);
+        let Some(slot) = is_begun.then(|| Slot::lock(&path)).flatten() else { continue };
+        let kind = match read_json::<Plan>(&slot.plan()) {
+            Ok(None) if !slot.idle().exists() => "unfinished tree",
+            Ok(None) if is_older(&slot.idle(), age) => "idle tree",
+            Ok(Some(plan)) if leases.iter().all(|lease| lease.token != plan.token) => {
+                strays.push(Lease { token: plan.token, slot: path });
+                continue;
+            }
+            _ => continue,
+        };
+        found.push(Litter { kind, path, slot: Some(slot) });
+    }
+    let mut add = |kind, paths: &mut dyn Iterator<Item = PathBuf>, age| {
+        found.extend(paths.filter(|path| is_older(path, age)).map(|path| Litter {
+            kind,
+            path,
+            slot: None,
+        }));
+    };
+    add(
+        "setup cache",
+        &mut children(&setup::all_caches(&dirs.state)).flat_map(|cache| children(&cache)),
+        age,
+    );
+    add("trash", &mut children(&Trash::folder(&dirs.state)), SETTLED);
+    let is_unclaimed = |path: &PathBuf| leases.iter().all(|lease| !path.ends_with(&lease.token));
+    add(
+        Litter::RECEIPT,
+        &mut children(&collect::receipts(&dirs.state)).filter(is_unclaimed),
+        SETTLED,
+    );
+    (found, strays)
+}
+
+impl Litter {
+    const RECEIPT: &str = "receipt";
+
+    /// Whether a user would want to hear of it.
+    pub fn is_notable(&self) -> bool {
+        self.kind != Self::RECEIPT
+    }
+
+    pub fn remove(self, dirs: &Dirs) -> Result<()> {
+        let mut trash = Trash::new(&dirs.state);
+        match self.slot {
+            Some(slot) => slot.discard(&mut trash),
+            None => trash
+                .remove(&self.path)
+                .context(|| format!("cannot remove {}", self.path.display())),
+        }
+    }
+}

@@ -1,0 +1,168 @@
+//! Reads what an agent left in its git directory: commits, stashes, branches and staged files.
+
+use std::collections::HashSet;
+use std::fs;
+use std::io;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
+
+use cordon_sandbox::Access;
+use rustix::fs::FileType;
+
+use super::folder::Folder;
+use super::git::{self, fields, quoted, text};
+use super::manifest::Manifest;
+use super::objects::is_oid;
+use super::plan::Part;
+use super::pool::Slot;
+use super::private::Sandbox;
+use super::work::Oid;
+use super::{copy, lfs};
+use crate::error::{Context, Error, Result};
+
+const MAX_REFS: usize = 1000;
+
+/// All of its objects are in the user's repository.
+#[derive(Debug, Default)]
+pub struct Past {
+    /// The agent's HEAD, if that moved.
+    pub head: Option<Oid>,
+    /// Whether the user's repository had that commit already.
+    pub head_is_known: bool,
+    /// Its other new refs, such as `heads/spike` and `stash/0`.
+    pub refs: Vec<(String, Oid)>,
+    /// The tree of its index.
+    pub staged: Option<Oid>,
+    /// Files that it added although they are ignored.
+    pub forced: Vec<PathBuf>,
+}
+
+impl Past {
+    /// Every process must be dead. `left_ignored` says whether there are files that it could have forced.
+    pub fn read(slot: &Slot, part: &Part, top: &Folder, left_ignored: bool) -> Result<Self> {
+        let doing = || "cannot read its git directory";
+        let Some(agents) = top.below(Path::new(".git")).context(doing)? else {
+            return Ok(Self::default());
+        };
+        let index_moved = agents.stamp(Path::new("index")).context(doing)? != part.index;
+        if !(has_news(&agents).context(doing)? || index_moved && left_ignored) {
+            return Ok(Self::default());
+        }
+        let sandbox = Sandbox::new(slot, part, top, Access::Read)?;
+        borrow(&sandbox.git_dir, &agents, part).context(doing)?;
+        let git = &sandbox.git;
+        let oid = |args: &[&str]| {
+            Ok::<_, Error>(Some(text(&git.attempt(args, &[])?.stdout)).filter(|oid| is_oid(oid)))
+        };
+
+        let lent = text(&fs::read(slot.file(part.number, "refs")).context(doing)?);
+        let mut past = Self {
+            head: oid(&["rev-parse", "-q", "--verify", "HEAD^{commit}"])?
+                .filter(|head| Some(head) != part.head.as_ref()),
+            refs: new_refs(&sandbox, part, &lent)?,
+            staged: if index_moved { oid(&["write-tree", "--missing-ok"])? } else { None },
+            ..Self::default()
+        };
+        if index_moved && left_ignored {
+            let listed = git
+                .attempt(&["ls-files", "-z", "--cached", "--ignored", "--exclude-standard"], &[])?;
+            past.forced = fields(&listed.stdout).map(git::path).collect();
+        }
+        if let Some(head) = past.head.as_ref().filter(|_| part.number > 0) {
+            past.head_is_known = part.repository.resolve(head)?.is_some();
+        }
+        let wanted = past.refs.iter().map(|(_, oid)| oid).chain(&past.head).chain(&past.staged);
+        let wanted: Vec<_> = wanted.map(String::as_str).collect();
+        let start_tree = format!("{}^{{tree}}", part.start);
+        let mut known: Vec<_> = lent.lines().filter_map(|line| line.split(' ').next()).collect();
+        known.extend([part.start.as_str(), &start_tree].into_iter().chain(part.head.as_deref()));
+        // A lent ref may have been deleted and pruned since.
+        let present = part
+            .repository
+            .objects()
+            .feed(&["cat-file", "--batch-check=%(objectname)"], known.join("\n").as_bytes())?;
+        let present = text(&present);
+        sandbox.export(
+            &part.repository,
+            &wanted,
+            &present.lines().filter(|line| is_oid(line)).collect::<Vec<_>>(),
+        )?;
+        lfs::import(top, Path::new(".git"), &part.repository)
+            .context(|| "cannot save LFS files")?;
+        Ok(past)
+    }
+}
+
+/// git writes an object or a log whenever it makes anything worth keeping.
+fn has_news(git_dir: &Folder) -> io::Result<bool> {
+    let objects = git_dir.below(Path::new("objects"))?.map(|objects| objects.list()).transpose()?;
+    let has_objects = objects.is_some_and(|entries| entries.iter().any(|(name, _)| name != "info"));
+    Ok(has_objects || git_dir.stamp(Path::new("logs"))?.is_some())
+}
+
+/// Puts the agent's refs, index and objects into cordon's git directory, without its config.
+fn borrow(ours: &Path, agents: &Folder, part: &Part) -> io::Result<()> {
+    if agents.stamp(Path::new("reftable"))?.is_some() {
+        return Err(io::Error::other("its refs are in another format"));
+    }
+    // git would wait for ever on a pipe, and a link can lead to one.
+    for (path, stamp) in Manifest::scan(agents, &[])?.files() {
+        if stamp.kind() != FileType::RegularFile {
+            fs::remove_file(agents.path.join(path))?;
+        }
+    }
+    for (name, kind) in agents.list()? {
+        if name == "refs" && kind == FileType::Directory {
+            fs::remove_dir(ours.join("refs"))?;
+        } else if name != "packed-refs"
+            && name != "logs"
+            && !name.as_encoded_bytes().starts_with(b"sharedindex.")
+        {
+            continue;
+        }
+        symlink(agents.path.join(&name), ours.join(name))?;
+    }
+    let head = text(&agents.read(Path::new("HEAD"), 4096)?.unwrap_or_default());
+    if is_oid(&head) || head.starts_with("ref: refs/") {
+        fs::write(ours.join("HEAD"), head + "\n")?;
+    }
+    if let Some(index) = agents.file(Path::new("index"))? {
+        copy::file(&index, &ours.join("index"))?;
+    }
+    let stores = part.repository.stores().into_iter().chain([agents.path.join("objects")]);
+    fs::write(
+        ours.join("objects/info/alternates"),
+        stores.map(|store| quoted(&store) + "\n").collect::<String>(),
+    )
+}
+
+fn new_refs(sandbox: &Sandbox, part: &Part, lent: &str) -> Result<Vec<(String, Oid)>> {
+    let lent: HashSet<_> = lent.lines().collect();
+    let listed = sandbox.git.line(&["for-each-ref", "--format=%(objectname) %(refname)"])?;
+    let mut refs = Vec::new();
+    for (oid, name) in listed
+        .lines()
+        .filter(|line| !lent.contains(line))
+        .filter_map(|line| line.split_once(" refs/"))
+    {
+        if name == "stash" {
+            let stashes = sandbox.git.line(&["rev-list", "--walk-reflogs", "refs/stash", "--"])?;
+            let older = stashes.lines().filter(|stash| *stash != oid);
+            refs.extend(
+                [oid]
+                    .into_iter()
+                    .chain(older)
+                    .enumerate()
+                    .map(|(n, oid)| (format!("stash/{n}"), oid.to_owned())),
+            );
+        } else if Some(oid) != part.head.as_deref() {
+            let is_usual = name.starts_with("heads/") || name.starts_with("tags/");
+            refs.push((format!("{}{name}", if is_usual { "" } else { "refs/" }), oid.to_owned()));
+        }
+    }
+    refs.retain(|(_, oid)| is_oid(oid));
+    match refs.len() {
+        ..=MAX_REFS => Ok(refs),
+        _ => Err(Error::failed(format!("it made more than {MAX_REFS} refs"))),
+    }
+}

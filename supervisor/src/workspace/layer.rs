@@ -1,0 +1,130 @@
+//! Lays what differs from a part's origin over its fresh checkout: the user's uncommitted changes,
+//! by copying, or an agent's earlier work, through a confined git.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cordon_sandbox::Access;
+
+use super::checkout::prune;
+use super::draft::Draft;
+use super::folder::Folder;
+use super::manifest::in_parallel;
+use super::objects::{GITLINK, index_info};
+use super::plan::Part;
+use super::pool::Slot;
+use super::private::{self, Sandbox};
+use super::status::Status;
+use super::{History, copy};
+use crate::error::{Context, Result};
+
+/// Whether the snapshot is yet to be made. A branch with no commit needs one even if it is empty.
+pub fn needs_snapshot(part: &Part, status: &Status) -> bool {
+    !status.changed.is_empty() || part.start == part.repository.empty_tree()
+}
+
+/// Notes which paths will be laid.
+pub fn list(part: &mut Part, status: &Status) -> Result<()> {
+    let differences = part.repository.differences(&part.origin, &part.start)?;
+    let files =
+        differences.into_iter().filter(|entry| entry.mode != GITLINK).map(|entry| entry.path);
+    let paths =
+        files.chain(status.changed.iter().cloned()).filter(|path| !part.holes.contains(path));
+    part.laid = paths.map(|path| (path.into(), None)).collect();
+    Ok(())
+}
+
+pub fn lay(
+    slot: &Slot,
+    part: &mut Part,
+    top: &Folder,
+    status: &Status,
+    id: &str,
+    history: History,
+) -> Result<()> {
+    if !needs_snapshot(part, status) {
+        return if part.is_tainted() {
+            check_out_confined(slot, part, top, history)
+        } else {
+            Ok(())
+        };
+    }
+    let paths: Vec<_> = part.laid.iter().map(|(path, _)| PathBuf::from(path)).collect();
+    copy_changes(&part.repository.root, top, &paths)
+        .context(|| "cannot carry your uncommitted changes")?;
+    // It is made from the copies, so it is what the agent sees even if the user goes on typing.
+    let edits = Draft::on_host(slot, part, top, &BTreeSet::from_iter(paths))?;
+    let message = "Uncommitted changes, as an agent was given them\n";
+    part.snapshot = part.repository.commit_edits(
+        part.base.as_deref(),
+        &edits,
+        message,
+        &[Part::result_ref(id)],
+    )?;
+    (part.start, part.from_checkout) = (part.snapshot.clone(), true);
+    Ok(())
+}
+
+fn copy_changes(root: &Path, top: &Folder, paths: &[PathBuf]) -> io::Result<()> {
+    for path in paths.iter().rev() {
+        match top.stamp(path)? {
+            Some(stamp) if stamp.is_blob() => fs::remove_file(top.path.join(path))?,
+            Some(_) => drop(fs::remove_dir(top.path.join(path))),
+            None => continue,
+        }
+        prune(top, path);
+    }
+    let checkout = Folder::open(root)?;
+    let copy = |path: &PathBuf| {
+        let named =
+            |error: io::Error| io::Error::new(error.kind(), format!("{}: {error}", path.display()));
+        copy::entry(&checkout, top, path, None).map_err(named)
+    };
+    in_parallel(paths, copy).map(drop)
+}
+
+fn check_out_confined(slot: &Slot, part: &Part, top: &Folder, history: History) -> Result<()> {
+    private::create(slot, part, top, history)
+        .context(|| format!("cannot write in {}", top.path.display()))?;
+    let sandbox = Sandbox::new(slot, part, top, Access::Write)?;
+    let git = sandbox.git.clone().env("GIT_INDEX_FILE", top.path.join(".git/index"));
+    git.run(&["read-tree", "--reset", "-u", &part.start])?;
+    match &part.head {
+        Some(head) if *head == part.start => Ok(()),
+        head => {
+            let head = head.clone().unwrap_or_else(|| part.repository.empty_tree());
+            git.run(&["read-tree", "--reset", &head]).map(drop)
+        }
+    }
+}
+
+/// Gives the agent its index, and records how everything stands at launch.
+pub fn finish(
+    slot: &Slot,
+    part: &mut Part,
+    top: &Folder,
+    status: &Status,
+    history: History,
+) -> Result<()> {
+    let doing = || format!("cannot write in {}", top.path.display());
+    if !part.is_tainted() {
+        private::create(slot, part, top, history).context(doing)?;
+    }
+    if !status.staged.is_empty() {
+        let git = part.repository.on_tree(&top.path, &top.path.join(".git/index"));
+        git.feed(&["update-index", "-z", "--index-info"], &index_info(&status.staged))?;
+        part.staged = status
+            .staged
+            .iter()
+            .filter(|entry| entry.is_blob())
+            .map(|entry| entry.oid.clone())
+            .collect();
+    }
+    for (path, stamp) in &mut part.laid {
+        *stamp = top.stamp(Path::new(path)).context(doing)?.filter(|stamp| stamp.is_blob());
+    }
+    part.index = top.stamp(Path::new(".git/index")).context(doing)?;
+    Ok(())
+}

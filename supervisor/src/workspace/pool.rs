@@ -1,0 +1,155 @@
+//! The trees that are kept for each repository, and who has each.
+//!
+//! ```text
+//! trees/REPOSITORY/SLOT/   locked by the supervisor that uses it
+//!   tree/                  the worktree, and the only part that an agent can write
+//!   idle                   what the tree holds. Whoever removes this file has the slot
+//!   plan                   what a run was given, until its work is saved
+//!   N.index, N.manifest    the fresh checkout of part N
+//! ```
+
+use std::collections::BTreeMap;
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::git;
+use super::trash::Trash;
+use super::work::Oid;
+use crate::dirs::create_private;
+use crate::error::{Context, Result};
+
+/// A repository keeps as many idle trees as hold this many files, within [`IDLE_TREES`].
+const IDLE_FILES: usize = 200_000;
+const IDLE_TREES: (usize, usize) = (2, 16);
+
+#[derive(Debug)]
+pub struct Slot {
+    pub path: PathBuf,
+    _lock: File,
+}
+
+/// What a slot's manifests describe.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Contents {
+    /// A digest of everything but the commits that decides what a checkout looks like.
+    pub flavour: String,
+    /// One for each part.
+    pub commits: Vec<Oid>,
+    /// Each carried folder, named from the top of the tree, and where it was copied from.
+    pub carried: BTreeMap<PathBuf, PathBuf>,
+    /// How many files that makes.
+    pub size: usize,
+}
+
+pub fn token() -> String {
+    format!("{:016x}", fastrand::u64(..))
+}
+
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    format!("{:x}", Sha256::digest(bytes))[..24].into()
+}
+
+pub fn all_pools(state: &Path) -> PathBuf {
+    state.join("trees")
+}
+
+/// The pool of the checkout at `root`.
+pub fn pool(state: &Path, root: &Path) -> PathBuf {
+    all_pools(state).join(digest(git::bytes(root)))
+}
+
+pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// ext4 flushes a file that is overwritten, and does not flush a new one.
+pub fn write_anew(file: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
+    let _ = fs::remove_file(file);
+    fs::write(file, content)
+}
+
+/// Readers see all of the file or none.
+pub fn write_json(file: &Path, value: &impl Serialize) -> Result<()> {
+    let draft = file.with_extension("new");
+    let write =
+        || fs::write(&draft, serde_json::to_vec(value)?).and_then(|()| fs::rename(&draft, file));
+    write().context(|| format!("cannot write {}", file.display()))
+}
+
+pub fn read_json<T: DeserializeOwned>(file: &Path) -> Result<Option<T>> {
+    let doing = || format!("cannot read {}", file.display());
+    match fs::read(file) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        bytes => serde_json::from_slice(&bytes.context(doing)?).context(doing),
+    }
+}
+
+impl Slot {
+    /// An empty slot.
+    pub fn create(pool: &Path) -> Result<Self> {
+        let path = pool.join(token());
+        create_private(&path)?;
+        let create = || {
+            let lock = File::open(&path)?;
+            lock.lock()?;
+            fs::create_dir(path.join("tree"))?;
+            io::Result::Ok(lock)
+        };
+        Ok(Self { _lock: create().context(|| format!("cannot create {}", path.display()))?, path })
+    }
+
+    /// `None` while another has it, or if it is gone.
+    pub fn lock(path: &Path) -> Option<Self> {
+        let lock = File::open(path).ok()?;
+        lock.try_lock().ok().map(|()| Self { path: path.into(), _lock: lock })
+    }
+
+    /// Takes an idle tree, if there is one.
+    pub fn take(pool: &Path) -> Option<(Self, Contents)> {
+        children(pool).filter(|path| path.join("idle").exists()).find_map(|path| {
+            let slot = Self::lock(&path)?;
+            let contents = read_json(&slot.idle()).ok().flatten().unwrap_or_default();
+            fs::remove_file(slot.idle()).ok().map(|()| (slot, contents))
+        })
+    }
+
+    pub fn tree(&self) -> PathBuf {
+        self.path.join("tree")
+    }
+
+    pub fn idle(&self) -> PathBuf {
+        self.path.join("idle")
+    }
+
+    pub fn plan(&self) -> PathBuf {
+        self.path.join("plan")
+    }
+
+    /// One of the files that are kept for a part or a carried folder.
+    pub fn file(&self, owner: impl std::fmt::Display, kind: &str) -> PathBuf {
+        self.path.join(format!("{owner}.{kind}"))
+    }
+
+    /// Offers the tree to the next run, unless the pool is full.
+    pub fn give_back(self, contents: &Contents, trash: &mut Trash) -> Result<()> {
+        let room = (IDLE_FILES / contents.size.max(1)).clamp(IDLE_TREES.0, IDLE_TREES.1);
+        let pool = self.path.parent().unwrap_or(&self.path);
+        if children(pool).filter(|slot| slot.join("idle").exists()).count() >= room {
+            return self.discard(trash);
+        }
+        let _ = fs::remove_file(self.plan());
+        write_json(&self.idle(), contents)
+    }
+
+    pub fn discard(self, trash: &mut Trash) -> Result<()> {
+        // A half-deleted tree must never be taken for an agent's work.
+        let _ = fs::remove_file(self.plan());
+        let _ = fs::remove_file(self.idle());
+        trash.remove(&self.path).context(|| format!("cannot remove {}", self.path.display()))
+    }
+}

@@ -1,0 +1,225 @@
+//! One of the user's repositories: where it is, and the little of its config that a worktree gets.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::git::{Git, both, fields, text};
+use super::work::{Oid, Work};
+use crate::error::{Context, Error, Result};
+
+/// Config that is lent to agents, along with filters. None of it holds credentials.
+const LENT: &[&str] = &[
+    "core.autocrlf",
+    "core.eol",
+    "core.sparsecheckout",
+    "core.sparsecheckoutcone",
+    "extensions.objectformat",
+];
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Repository {
+    /// The top of the checkout. For a bare repository, its git directory.
+    pub root: PathBuf,
+    pub git_dir: PathBuf,
+    /// Holds the objects and refs that linked worktrees share.
+    pub common: PathBuf,
+    pub name: String,
+    pub email: String,
+    pub settings: BTreeMap<String, String>,
+    /// Whether objects may be missing, to be fetched on demand.
+    pub partial: bool,
+    /// The user's and the repository's own rules, which are not in any tree.
+    pub excludes: String,
+    pub attributes: String,
+    pub sparse: Option<String>,
+    /// Branches and tags, as a `packed-refs` file.
+    #[serde(skip)]
+    pub refs: Vec<u8>,
+    #[serde(skip)]
+    pub config: BTreeMap<String, String>,
+}
+
+impl Repository {
+    /// `root` is the top of a checkout, or a git directory.
+    pub fn open(root: &Path) -> Result<Self> {
+        let git = Git::host(root);
+        let format = "--format=%(objectname) %(refname)";
+        let (config, refs) = both(
+            || git.run(&["config", "--list", "-z"]),
+            || git.run(&["for-each-ref", format, "refs/heads", "refs/remotes", "refs/tags"]),
+        )?;
+        let entry = |field: &[u8]| {
+            let field = String::from_utf8_lossy(field);
+            let (key, value) = field.split_once('\n').unwrap_or((&field, "true"));
+            (key.to_owned(), value.to_owned())
+        };
+        let config: BTreeMap<_, _> = fields(&config).map(entry).collect();
+        let (git_dir, common) = locate(root)?;
+        let identity = |variable: &str, key: &str, fallback: &str| {
+            let value = std::env::var(variable).ok().or_else(|| config.get(key).cloned());
+            let value = value.map(|value| value.replace(['<', '>', '\n'], "").trim().to_owned());
+            value.filter(|value| !value.is_empty()).unwrap_or_else(|| fallback.into())
+        };
+        let rules = |key: &str, global: &str, local: &str| {
+            let global = read(&user_file(root, config.get(key), global));
+            format!("{global}\n{}", read(&common.join("info").join(local)))
+        };
+        let is_lent = |key: &str| LENT.contains(&key) || key.starts_with("filter.");
+        let is_ours = |line: &[u8]| text(line).contains("/cordon/");
+        let is_promisor =
+            |key: &String| key.ends_with(".promisor") || key == "extensions.partialclone";
+        Ok(Self {
+            root: root.into(),
+            name: identity("GIT_AUTHOR_NAME", "user.name", "cordon"),
+            email: identity("GIT_AUTHOR_EMAIL", "user.email", "cordon@localhost"),
+            settings: config.clone().into_iter().filter(|(key, _)| is_lent(key)).collect(),
+            partial: config.keys().any(is_promisor),
+            excludes: rules("core.excludesfile", "ignore", "exclude"),
+            attributes: rules("core.attributesfile", "attributes", "attributes"),
+            sparse: is_on(config.get("core.sparsecheckout"))
+                .then(|| fs::read(git_dir.join("info/sparse-checkout")).ok())
+                .flatten()
+                .map(|patterns| String::from_utf8_lossy(&patterns).into()),
+            refs: refs
+                .split_inclusive(|&byte| byte == b'\n')
+                .filter(|line| !is_ours(line))
+                .flatten()
+                .copied()
+                .collect(),
+            git_dir,
+            common,
+            config,
+        })
+    }
+
+    /// The repository that holds `work`, even if the checkout that it started from is gone.
+    pub fn of(work: &Work) -> Result<Self> {
+        let gone =
+            || Error::failed(format!("the repository {} is gone", work.repository.display()));
+        let is_same = locate(&work.repository).is_ok_and(|(_, common)| common == work.git_dir);
+        let root = if is_same { &work.repository } else { &work.git_dir };
+        if root.exists() { Self::open(root) } else { Err(gone()) }
+    }
+
+    pub fn is_bare(&self) -> bool {
+        self.root == self.git_dir
+    }
+
+    pub fn is_sha256(&self) -> bool {
+        self.settings.get("extensions.objectformat").is_some_and(|format| format == "sha256")
+    }
+
+    pub fn empty_tree(&self) -> Oid {
+        match self.is_sha256() {
+            true => "6ef19b41225c5369f1c104d45d8d85efa9b057b53b14b4b9b939dd74decc5321".into(),
+            false => "4b825dc642cb6eb9a060e54bf8d69288fbee4904".into(),
+        }
+    }
+
+    pub fn converts_line_ends(&self) -> bool {
+        is_on(self.settings.get("core.autocrlf"))
+    }
+
+    /// git in the checkout, with the user's index.
+    pub fn checkout(&self) -> Git {
+        Git::host(&self.root)
+            .env("GIT_AUTHOR_NAME", &self.name)
+            .env("GIT_AUTHOR_EMAIL", &self.email)
+            .env("GIT_COMMITTER_NAME", &self.name)
+            .env("GIT_COMMITTER_EMAIL", &self.email)
+    }
+
+    /// git for objects and refs. It is spared reading the index, and outlasts a linked worktree.
+    pub fn objects(&self) -> Git {
+        let git = match self.git_dir.exists() && self.root.exists() {
+            true => self.checkout(),
+            false => Self { root: self.common.clone(), ..self.clone() }.checkout(),
+        };
+        git.env("GIT_INDEX_FILE", self.common.join("cordon-no-index"))
+    }
+
+    /// git with this repository's filters and remotes, on a tree that holds nothing of an agent's.
+    pub fn on_tree(&self, tree: &Path, index: &Path) -> Git {
+        Git::host(tree)
+            .env("GIT_DIR", &self.git_dir)
+            .env("GIT_WORK_TREE", tree)
+            .env("GIT_INDEX_FILE", index)
+            .set("core.symlinks=true")
+            .set("core.untrackedCache=false")
+            .set("index.sparse=false")
+            .set("index.skipHash=false")
+    }
+
+    /// The commit that `revision` names, if any.
+    pub fn resolve(&self, revision: &str) -> Result<Option<Oid>> {
+        let commit = format!("{revision}^{{commit}}");
+        let output = self
+            .objects()
+            .attempt(&["rev-parse", "-q", "--verify", "--end-of-options", &commit], &[])?;
+        Ok((output.code == Some(0))
+            .then(|| text(&output.stdout))
+            .filter(|oid| super::objects::is_oid(oid)))
+    }
+
+    /// The object folder, then those that it borrows from.
+    pub fn stores(&self) -> Vec<PathBuf> {
+        let mut stores = vec![self.common.join("objects")];
+        let mut next = 0;
+        while let Some(store) = stores.get(next).cloned() {
+            for line in
+                read(&store.join("info/alternates")).lines().filter(|line| !line.starts_with('#'))
+            {
+                let borrowed = store.join(line).canonicalize().ok();
+                let is_store =
+                    |path: &PathBuf| path.join("pack").is_dir() && !stores.contains(path);
+                stores.extend(borrowed.filter(|_| !line.is_empty()).filter(is_store));
+            }
+            next += 1;
+        }
+        stores
+    }
+}
+
+/// The git directory and the common one, found as git finds them, which saves starting it.
+fn locate(root: &Path) -> Result<(PathBuf, PathBuf)> {
+    let dot_git = root.join(".git");
+    let git_dir = match read(&dot_git).strip_prefix("gitdir: ") {
+        Some(pointer) => root.join(pointer.trim_end()),
+        None if dot_git.is_dir() => dot_git,
+        None => root.into(),
+    };
+    let common = git_dir.join(read(&git_dir.join("commondir")).trim_end());
+    let real =
+        |path: PathBuf| path.canonicalize().context(|| format!("cannot open {}", path.display()));
+    Ok((real(git_dir)?, real(common)?))
+}
+
+/// A file that the config names, or its default in git's own config folder.
+fn user_file(root: &Path, configured: Option<&String>, default: &str) -> PathBuf {
+    let home = std::env::home_dir().unwrap_or_default();
+    match configured {
+        Some(path) => {
+            path.strip_prefix("~/").map_or_else(|| root.join(path), |rest| home.join(rest))
+        }
+        None => {
+            let xdg = std::env::var_os("XDG_CONFIG_HOME").filter(|folder| !folder.is_empty());
+            xdg.map_or_else(|| home.join(".config"), PathBuf::from).join("git").join(default)
+        }
+    }
+}
+
+/// An optional file, as git treats it: one that cannot be read is empty.
+fn read(path: &Path) -> String {
+    String::from_utf8_lossy(&fs::read(path).unwrap_or_default())
+        .trim_start_matches('\u{feff}')
+        .into()
+}
+
+fn is_on(value: Option<&String>) -> bool {
+    value.is_some_and(|value| {
+        !["", "0", "false", "no", "off"].contains(&value.to_lowercase().as_str())
+    })
+}

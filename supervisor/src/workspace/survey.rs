@@ -1,0 +1,199 @@
+//! Finds the paths that an agent changed, and tells its new files from ignored ones.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fs;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use cordon_sandbox::Access;
+use rustix::fs::FileType;
+
+use super::folder::{Folder, Stamp};
+use super::git::{self, fields, path_list};
+use super::manifest::Manifest;
+use super::plan::Part;
+use super::pool::Slot;
+use super::private::Sandbox;
+use crate::error::{Context, Result};
+
+/// The kernel takes 4,096 bytes, and the tree's own path comes first.
+const MAX_PATH: usize = 3500;
+
+/// How much of a `.gitignore` or `.gitattributes` is searched before git is simply asked.
+const MAX_RULES: usize = 1 << 20;
+
+/// Whether an agent's processes can still write the tree.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Writers {
+    Alive,
+    Dead,
+}
+
+#[derive(Debug, Default)]
+pub struct Survey {
+    /// Files that may differ from the part's start, removed ones included.
+    pub paths: BTreeSet<PathBuf>,
+    /// What git ignores or has no way to hold, and whether each is a folder.
+    pub ignored: Vec<(PathBuf, bool)>,
+    /// Folders that are repositories of their own.
+    pub nested: Vec<PathBuf>,
+    /// The topmost entries that a fresh checkout does not have.
+    pub added: Vec<PathBuf>,
+    /// Whether something lies too deep to be named.
+    pub too_deep: bool,
+}
+
+struct Surveyor<'a> {
+    slot: &'a Slot,
+    part: &'a Part,
+    top: &'a Folder,
+    writers: Writers,
+    laid: BTreeMap<&'a Path, Option<Stamp>>,
+    found: Survey,
+}
+
+impl Survey {
+    pub fn take(slot: &Slot, part: &Part, top: &Folder, writers: Writers) -> Result<Self> {
+        let laid = part.laid.iter().map(|(path, stamp)| (Path::new(path), *stamp)).collect();
+        let mut surveyor = Surveyor { slot, part, top, writers, laid, found: Self::default() };
+        let doing = || format!("cannot look through {}", top.path.display());
+        let mut new = surveyor.known_files().context(doing)?;
+        while !new.is_empty() {
+            new = surveyor.sort_out(new).context(doing)?;
+        }
+        Ok(surveyor.found)
+    }
+}
+
+type Entries = Vec<(PathBuf, FileType)>;
+
+impl Surveyor<'_> {
+    /// Finds the changed files among those that the agent was given, and returns the new entries.
+    fn known_files(&mut self) -> io::Result<Entries> {
+        let manifest = Manifest::load(&self.slot.file(self.part.number, "manifest"))?;
+        let changes = manifest.sweep(self.top, &self.part.holes)?;
+        let mut paths: BTreeSet<_> = changes.files.into_iter().collect();
+        let trusted = self.top.keeps_ctime()?;
+        for (&path, &stamp) in &self.laid {
+            if trusted && self.top.stamp(path)?.filter(|stamp| stamp.is_blob()) == stamp {
+                paths.remove(path);
+            } else {
+                paths.insert(path.into());
+            }
+        }
+        for path in paths
+            .iter()
+            .filter(|path| path.ends_with(".gitignore") || path.ends_with(".gitattributes"))
+        {
+            if self.top.stamp(path)?.is_some_and(|stamp| stamp.kind() == FileType::Fifo) {
+                self.remove_pipe(path)?;
+            }
+        }
+        self.found.paths = paths;
+        self.found.added = changes.added.iter().map(|(path, _)| path.clone()).collect();
+        Ok(changes.added)
+    }
+
+    /// git would wait for ever on a pipe that it took for a file of rules.
+    fn remove_pipe(&self, path: &Path) -> io::Result<()> {
+        match self.writers {
+            Writers::Dead => fs::remove_file(self.top.path.join(path)),
+            Writers::Alive => Ok(()),
+        }
+    }
+
+    /// Decides on one level of new entries, and returns the next.
+    fn sort_out(&mut self, entries: Entries) -> io::Result<Entries> {
+        let (mut doubtful, mut folders) = (Vec::new(), Vec::new());
+        for (path, kind) in entries {
+            let laid = self
+                .laid
+                .range(path.as_path()..)
+                .take_while(|(laid, _)| laid.starts_with(&path))
+                .find(|(_, stamp)| stamp.is_some());
+            match kind {
+                _ if self.part.holes.contains(&path) || path == Path::new(".git") => {}
+                _ if git::bytes(&path).len() > MAX_PATH => self.found.too_deep = true,
+                _ if path.ends_with(".git") => {
+                    self.found.nested.extend(path.parent().map(Path::to_owned))
+                }
+                FileType::Directory if laid.is_some() => folders.push(path),
+                FileType::RegularFile | FileType::Symlink
+                    if self.laid.contains_key(path.as_path()) => {}
+                FileType::Directory | FileType::RegularFile | FileType::Symlink => {
+                    doubtful.push((path, kind))
+                }
+                _ => {
+                    if kind == FileType::Fifo {
+                        self.remove_pipe(&path)?;
+                    }
+                    self.found.ignored.push((path, false));
+                }
+            }
+        }
+        let ignored = self.ignored(&doubtful)?;
+        for (path, kind) in doubtful {
+            match (ignored.contains(&path), kind == FileType::Directory) {
+                (true, is_folder) => self.found.ignored.push((path, is_folder)),
+                (false, true) => folders.push(path),
+                (false, false) => drop(self.found.paths.insert(path)),
+            }
+        }
+        let mut below = Vec::new();
+        for path in folders {
+            let Some(folder) = self.top.below(&path)? else { continue };
+            below.extend(folder.list()?.into_iter().map(|(name, kind)| (path.join(name), kind)));
+        }
+        Ok(below)
+    }
+
+    fn ignored(&self, entries: &Entries) -> io::Result<HashSet<PathBuf>> {
+        let paths: Vec<_> = entries.iter().map(|(path, _)| path.as_path()).collect();
+        let rules = rules_above(self.top, &paths, ".gitignore", &self.part.repository.excludes)?;
+        if rules.is_some_and(|rules| !may_be_ignored(&rules, &paths)) {
+            return Ok(HashSet::new());
+        }
+        let ask = || {
+            // With `./` before it, no name is taken for pathspec magic.
+            let list = path_list(paths.iter().map(|path| Path::new(".").join(path)));
+            let sandbox = Sandbox::new(self.slot, self.part, self.top, Access::Read)?;
+            sandbox.git.ask(&["check-ignore", "--no-index", "-z", "--stdin"], &list)
+        };
+        let output = ask().map_err(io::Error::other)?.unwrap_or_default();
+        Ok(fields(&output).filter_map(|path| path.strip_prefix(b"./")).map(git::path).collect())
+    }
+}
+
+/// `own` and the text of every file called `name` above `paths`. `None` if that is too much to search.
+pub fn rules_above(
+    top: &Folder,
+    paths: &[&Path],
+    name: &str,
+    own: &str,
+) -> io::Result<Option<String>> {
+    let folders: BTreeSet<_> = paths.iter().flat_map(|path| path.ancestors().skip(1)).collect();
+    let mut rules = own.to_owned();
+    for folder in folders {
+        if let Some(content) = top.read(&folder.join(name), MAX_RULES)? {
+            rules.extend(["\n", &String::from_utf8_lossy(&content)]);
+        }
+        if rules.len() >= MAX_RULES {
+            return Ok(None);
+        }
+    }
+    Ok(Some(rules))
+}
+
+/// A pattern matches only paths that hold its longest plain word. That spares most runs a
+/// sandbox, and leaves every real decision to git.
+fn may_be_ignored(rules: &str, paths: &[&Path]) -> bool {
+    const WORTH_SEARCHING: usize = 200;
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
+    let patterns = rules.lines().filter(|line| !line.is_empty() && !line.starts_with(['#', '!']));
+    let names: Vec<_> = paths.iter().map(|path| path.to_string_lossy()).collect();
+    patterns.into_iter().any(|pattern| {
+        let words = pattern.split('[').next().unwrap_or_default().split(|c| !is_plain(c));
+        let word = words.max_by_key(|word| word.len()).unwrap_or_default();
+        names.len() > WORTH_SEARCHING || names.iter().any(|name| name.contains(word))
+    })
+}
