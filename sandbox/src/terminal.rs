@@ -58,3 +58,12 @@ pub fn exit_of(child: &Child) -> io::Result<OwnedFd> {
     // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
     Ok(unsafe { OwnedFd::from_raw_fd(pidfd as RawFd) })
 }
+
+/// Whether the caller asked that a hang-up be ignored, as `nohup` does.
+pub fn ignores_hangup() -> bool {
+    // SAFETY: all zeros is a valid `sigaction`.
+    let mut current: libc::sigaction = unsafe { std::mem::zeroed() };
+    // SAFETY: with no new action, the call only writes the current one, to memory that outlives it.
+    unsafe { libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut current) };
+    current.sa_sigaction == libc::SIG_IGN
+}

@@ -1,1 +1,5 @@
-fn main() {}
+//! The `cordon` program.
+
+fn main() -> std::process::ExitCode {
+    cordon_supervisor::cli::main().into()
+}

@@ -1,6 +1,7 @@
 //! cordon's trusted side. One run is one way through the modules:
 //! definition → policy → workspace → confinement → worker → conversation → result.
 
+pub mod approval;
 pub mod cli;
 pub mod config;
 pub mod confinement;
@@ -18,6 +19,7 @@ pub mod rule;
 pub mod text;
 pub mod toolchain;
 pub mod tools;
+pub mod tree;
 pub mod worker;
 pub mod workspace;
 pub mod yaml;

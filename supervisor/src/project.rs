@@ -29,6 +29,19 @@ impl Project {
         Ok(Self { root: top.unwrap_or(&cwd).to_owned(), is_repository: top.is_some(), cwd })
     }
 
+    /// The checkout and its git directories, which may lie elsewhere. Links are resolved.
+    pub fn repository_folders(&self) -> Vec<PathBuf> {
+        let named_in = |file: PathBuf| {
+            let text = read_text(File::open(&file).ok()?).ok()?;
+            Some(file.parent()?.join(text.trim_start_matches("gitdir:").trim()))
+        };
+        let own = named_in(self.root.join(".git")).unwrap_or_else(|| self.root.join(".git"));
+        let shared = named_in(own.join("commondir"));
+        let folders =
+            [self.root.clone(), own].into_iter().chain(shared).filter(|_| self.is_repository);
+        folders.filter_map(|folder| folder.canonicalize().ok()).collect()
+    }
+
     /// Reads a text file, named from `root`. `None` if there is no such file.
     pub fn read(&self, relative: &Path) -> io::Result<Option<String>> {
         self.open(relative)?.map(read_text).transpose()

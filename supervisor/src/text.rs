@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use cordon_ipc::cap::Capped;
+
 /// Control characters, and the marks that reorder what a reader sees.
 fn acts(c: char) -> bool {
     c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
@@ -24,6 +26,21 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     shown.into()
 }
 
+/// One line of JSON, with the same meaning and nothing that a terminal would act on.
+pub fn printable_json(json: String) -> String {
+    if json.bytes().all(|byte| byte < 0x7f) || !json.contains(acts) {
+        return json;
+    }
+    let mut shown = String::with_capacity(json.len());
+    for c in json.chars() {
+        match acts(c) {
+            true => shown += &format!("\\u{:04x}", u32::from(c)),
+            false => shown.push(c),
+        }
+    }
+    shown
+}
+
 /// `text` as one printable line of at most `width` characters.
 pub fn one_line(text: &str, width: usize) -> String {
     let words = text.split_whitespace().flat_map(|word| [" ", word]).skip(1);
@@ -33,6 +50,16 @@ pub fn one_line(text: &str, width: usize) -> String {
         return line.into_owned();
     }
     line.chars().take(width.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// `text`, or both its ends if it is longer than `limit` bytes.
+pub fn capped(text: String, limit: usize) -> String {
+    if text.len() <= limit {
+        return text;
+    }
+    let mut kept = Capped::new(limit);
+    kept.push(text.as_bytes());
+    kept.into_text()
 }
 
 #[cfg(test)]

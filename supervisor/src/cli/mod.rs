@@ -1,1 +1,123 @@
-//! The cli.
+//! The command line, one file for each command. No other module reads or writes a terminal.
+
+mod approve;
+mod attend;
+mod console;
+mod exec;
+mod exit;
+mod keyboard;
+mod logs;
+mod ls;
+mod output;
+mod printer;
+mod resume;
+mod run;
+mod send;
+mod show;
+mod stop;
+mod summary;
+mod wait;
+
+use std::path::PathBuf;
+
+use clap::{CommandFactory, Parser, Subcommand};
+
+use crate::dirs::Dirs;
+use crate::error::{Context, Error, Result};
+use crate::record::Store;
+
+/// Runs AI coding agents under Landlock and seccomp, each in its own git worktree
+#[derive(Parser)]
+#[command(name = "cordon", version)]
+struct Cli {
+    /// Act as if started in this folder
+    #[arg(short = 'C', global = true, value_name = "DIR")]
+    dir: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run an agent
+    Run(run::Args),
+    /// Run any program under the same confinement
+    Exec(exec::Args),
+    /// List runs, newest first
+    Ls(ls::Args),
+    /// Show one run
+    Show(show::Args),
+    /// Print a run's transcript
+    Logs(logs::Args),
+    /// Wait for runs to end, and print their answers
+    Wait(wait::Args),
+    /// Stop runs and all below them, saving their work
+    Stop(stop::Args),
+    /// Continue a finished agent's conversation and work
+    Resume(resume::Args),
+    /// Send an agent a message, waking it if it has finished
+    Send(send::Args),
+    /// Let a waiting agent make its call
+    Approve(approve::Args),
+    /// Refuse a waiting agent its call
+    Deny(approve::Args),
+}
+
+impl Command {
+    /// Returns the exit code.
+    fn run(self) -> Result<u8> {
+        match self {
+            Self::Run(args) => args.run(),
+            Self::Exec(args) => args.run(),
+            Self::Ls(args) => args.run(),
+            Self::Show(args) => args.run(),
+            Self::Logs(args) => args.run(),
+            Self::Wait(args) => args.run(),
+            Self::Stop(args) => args.run(),
+            Self::Resume(args) => args.run(),
+            Self::Send(args) => args.run(),
+            Self::Approve(args) => args.run(true),
+            Self::Deny(args) => args.run(false),
+        }
+    }
+}
+
+/// Returns the exit code.
+pub fn main() -> u8 {
+    let cli = match Cli::try_parse() {
+        Ok(cli) => cli,
+        Err(error) => {
+            let _ = error.print();
+            let meant = Cli::command().ignore_errors(true).try_get_matches().ok();
+            return match meant.as_ref().and_then(|matches| matches.subcommand_name()) {
+                _ if !error.use_stderr() => 0,
+                Some("exec") => exit::REFUSED,
+                _ => exit::USAGE,
+            };
+        }
+    };
+    let is_exec = matches!(cli.command, Command::Exec(_));
+    let enter = |dir: PathBuf| {
+        std::env::set_current_dir(&dir).map_err(|cause| {
+            Error::usage(format!("cannot use the folder {}: {cause}", dir.display()))
+        })
+    };
+    cli.dir.map_or(Ok(()), enter).and_then(|()| cli.command.run()).unwrap_or_else(|error| {
+        output::warn(&error.message);
+        if is_exec { exit::REFUSED } else { exit::of_error(&error) }
+    })
+}
+
+/// Runs `work` on this thread. Nothing of the runtime is left afterwards, so the process may fork.
+fn block_on<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    let runtime = runtime.context(|| "cannot start")?;
+    let outcome = runtime.block_on(work);
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_timeout(std::time::Duration::from_secs(1));
+    outcome
+}
+
+fn store() -> Result<Store> {
+    Ok(Store::new(&Dirs::from_env()?))
+}

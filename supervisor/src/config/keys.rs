@@ -7,7 +7,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::values::{Depth, List, Protected, Route, Rules, Variable};
+use super::values::{Depth, List, Protected, Route, Rules, Span, Variable};
 use super::{MAX_CONCURRENT, MAX_DEPTH};
 use crate::model::ModelId;
 use crate::rule::{Autonomy, HostPattern};
@@ -67,6 +67,7 @@ keys! {
     "max_autonomy" max_autonomy: Autonomy = restriction;
     "max_concurrent" max_concurrent: NonZeroU32 = above(MAX_CONCURRENT);
     "max_depth" max_depth: Depth = above(MAX_DEPTH);
+    "auto_background" auto_background: Span = restriction;
     "permissions.allow" allow: Rules = grant;
     "permissions.ask" ask: Rules = restriction;
     "permissions.deny" deny: Rules = restriction;

@@ -11,10 +11,12 @@ use std::num::NonZeroU32;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::time::Duration;
 
 pub use self::keys::Settings;
 pub use self::layer::{Layer, Owner};
 pub use self::trust::{Grants, Trust};
+pub use self::values::Span;
 pub use self::values::{Complexity, Depth, List, Route, Variable};
 use crate::dirs::Dirs;
 use crate::error::{Error, Result};
@@ -130,6 +132,11 @@ impl Config {
 
     pub fn max_concurrent(&self) -> usize {
         self.least(|it| &it.max_concurrent, MAX_CONCURRENT).get() as usize
+    }
+
+    /// How long a parent waits for a child before the child moves to the background.
+    pub fn auto_background(&self) -> Duration {
+        self.chosen(|it| &it.auto_background).map_or(Duration::from_secs(120), |(_, span)| span.0)
     }
 
     pub fn max_depth(&self) -> u32 {

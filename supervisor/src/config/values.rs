@@ -167,3 +167,31 @@ impl TryFrom<Value> for Route {
         Ok(route)
     }
 }
+
+/// A length of time, such as `90s` or `1h 30m`. A bare number is seconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Span(pub std::time::Duration);
+
+impl std::str::FromStr for Span {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let seconds = text
+            .parse()
+            .ok()
+            .and_then(|seconds| std::time::Duration::try_from_secs_f64(seconds).ok());
+        let parsed = seconds.map_or_else(|| humantime::parse_duration(text), Ok);
+        parsed.map(Self).map_err(|_| "write a time such as 500ms, 90s, 30m or 2h")
+    }
+}
+
+impl<'de> Deserialize<'de> for Span {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let value = Value::deserialize(from)?;
+        value
+            .as_str()
+            .map_or_else(|| value.to_string(), str::to_owned)
+            .parse()
+            .map_err(serde::de::Error::custom)
+    }
+}

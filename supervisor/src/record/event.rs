@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Reason, State};
-use crate::model::{Part, Usage};
+use super::{Ask, Reason, State};
+use crate::model::{Message, Part, Usage};
 
 /// One line of a transcript.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -27,6 +27,8 @@ pub enum Event {
     /// The sandbox stands. The policy and the mechanisms are as frozen at this moment.
     Started {
         format: u32,
+        /// The run that delegated this one.
+        parent: Option<String>,
         agent: Option<String>,
         model: Option<String>,
         policy: Value,
@@ -42,6 +44,10 @@ pub enum Event {
     },
     User {
         parts: Vec<Part>,
+    },
+    /// The conversation goes on from these messages alone: a fork's start, or a summary.
+    Context {
+        messages: Vec<Message>,
     },
     /// A piece of the reply being written. Live only: `Assistant` holds the whole.
     Delta {
@@ -70,6 +76,8 @@ pub enum Event {
         text: String,
     },
     Denial(Denial),
+    /// The run waits for a person.
+    Ask(Ask),
     /// A person answered an ask.
     Approval {
         what: String,

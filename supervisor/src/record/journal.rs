@@ -1,40 +1,19 @@
 //! The writing side of a live run. Every event goes through here, to the transcript and to the
 //! interface that is watching.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use cordon_ipc::tools::Stream;
-use futures::future::BoxFuture;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
-use super::{Claim, Denial, Ending, Entry, Event, Record, Store, transcript};
+use super::ask::Asks;
+use super::{Claim, Denial, Ending, Entry, Event, Observer, Record, Store, transcript};
 use crate::error::{Context, Error, Result};
 
 /// How many distinct denials a record keeps for the closing summary.
 const SUMMARY_DENIALS: usize = 20;
-
-/// An interface that watches runs: the CLI, the panel, a sweep or the MCP server.
-pub trait Observer: Send + Sync {
-    fn event(&self, entry: &Entry);
-
-    /// Takes a command's output as raw bytes, no faster than they can be shown. Events carry the
-    /// same output as text. False once nobody reads it.
-    fn output(&self, _stream: Stream, _bytes: Vec<u8>) -> BoxFuture<'_, bool> {
-        Box::pin(async { true })
-    }
-
-    /// Asks a person whether the run may do `what`. `None` when nobody is attending.
-    fn ask<'a>(
-        &'a self,
-        _run: &'a Record,
-        _what: &'a str,
-        _why: &'a str,
-    ) -> BoxFuture<'a, Option<bool>> {
-        Box::pin(async { None })
-    }
-}
 
 pub struct Journal {
     store: Store,
@@ -43,6 +22,7 @@ pub struct Journal {
     record: Mutex<Record>,
     transcript: Mutex<transcript::Writer>,
     fault: SetOnce<Error>,
+    pub(super) asks: Asks,
 }
 
 impl Journal {
@@ -64,6 +44,7 @@ impl Journal {
             record: record.into(),
             transcript: transcript.into(),
             fault: SetOnce::new(),
+            asks: Asks::default(),
         })
     }
 
@@ -73,6 +54,11 @@ impl Journal {
 
     pub fn claim(&self) -> &Claim {
         &self.claim
+    }
+
+    /// The run's own folder in the store.
+    pub fn folder(&self) -> PathBuf {
+        self.store.folder(self.id())
     }
 
     pub fn observer(&self) -> &Arc<dyn Observer> {
@@ -150,6 +136,7 @@ impl Journal {
             Ok(()) => {}
             Err(error) => self.amend(|record| record.end(Some(error.into()))),
         }
+        self.claim.retire();
         self.observer.event(&entry);
         self.record()
     }

@@ -1,7 +1,10 @@
 //! What a run leaves on disk: a [`Record`] of where it stands, and a transcript of its [`Event`]s.
 
+mod ask;
 mod event;
 mod journal;
+mod observer;
+mod prose;
 mod store;
 pub mod transcript;
 
@@ -10,11 +13,14 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use self::ask::Ask;
 pub use self::event::{Denial, Entry, Event};
-pub use self::journal::{Journal, Observer};
-pub use self::store::{Claim, Store};
+pub use self::journal::Journal;
+pub use self::observer::{Input, Observer};
+pub use self::store::{Claim, Store, check_name};
 use crate::model::Usage;
-use crate::workspace::{Lease, Work};
+use crate::policy::Autonomy;
+use crate::workspace::{Kind, Lease, Work};
 
 /// The version of records and transcripts. A release opens every version up to its own.
 pub const FORMAT: u32 = 1;
@@ -28,12 +34,20 @@ pub struct Record {
     pub name: Option<String>,
     /// The definition's name. `None` for a command.
     pub agent: Option<String>,
+    /// The run that delegated this one.
+    pub parent: Option<String>,
+    /// The runs that it delegated to.
+    pub children: Vec<String>,
     pub model: Option<String>,
+    pub autonomy: Option<Autonomy>,
+    pub workspace: Option<Kind>,
     /// The start of the prompt or command, on one line. The transcript has all of it.
     pub title: String,
     /// The folder that the run was launched from.
     pub dir: PathBuf,
     pub state: State,
+    /// What a `waiting` run wants approved.
+    pub ask: Option<Ask>,
     /// Why a run ended as it did. `None` while it runs, and when it is done.
     pub reason: Option<Reason>,
     /// The reason, in words.
@@ -48,6 +62,8 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lease: Option<Lease>,
     pub usage: Usage,
+    /// What all the agents below this one used.
+    pub children_usage: Usage,
     pub turns: u32,
     pub cpu_ms: u64,
     pub peak_memory_bytes: u64,
@@ -86,6 +102,7 @@ pub enum Reason {
     Protected,
     Timeout,
     MaxTurns,
+    MaxTokens,
     /// A person or a parent asked for the stop.
     Stopped,
     /// The supervisor died.
@@ -102,7 +119,16 @@ pub struct Ending {
 impl Record {
     /// What to call the run in a command that the user is told to type.
     pub fn handle(&self) -> &str {
-        self.name.as_deref().unwrap_or(&self.id)
+        self.name.as_deref().filter(|_| self.parent.is_none()).unwrap_or(&self.id)
+    }
+
+    /// What to call the run in a sentence: its name or its agent's, and its id.
+    pub fn label(&self) -> String {
+        format!(
+            "{} ({})",
+            self.name.as_deref().or(self.agent.as_deref()).unwrap_or("exec"),
+            self.id
+        )
     }
 
     /// The one way into a final state. `None` is success.
@@ -114,6 +140,7 @@ impl Record {
             Some(Reason::Stopped) => State::Stopped,
             Some(_) => State::Failed,
         };
+        self.ask = None;
         self.finished = Some(Timestamp::now());
     }
 }
@@ -137,7 +164,7 @@ impl State {
 
 impl Reason {
     pub fn is_limit(self) -> bool {
-        matches!(self, Self::Timeout | Self::MaxTurns)
+        matches!(self, Self::Timeout | Self::MaxTurns | Self::MaxTokens)
     }
 
     pub fn because(self, message: impl Into<String>) -> Ending {

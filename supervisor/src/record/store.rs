@@ -32,7 +32,7 @@ pub struct Store {
 pub struct Claim {
     pub id: String,
     mark: PathBuf,
-    _supervisor: File,
+    supervisor: File,
     processes: File,
 }
 
@@ -70,9 +70,29 @@ impl Store {
     pub fn claim(&self, id: &str) -> Result<Option<Claim>> {
         let mark = self.root.join("active").join(id);
         create_private(&self.root.join("active"))?;
-        let Some(supervisor) = lock(&self.transcript(id), Duration::ZERO)? else { return Ok(None) };
+        // `is_live` holds the lock too, for an instant.
+        let supervisor = loop {
+            match lock(&self.transcript(id), Duration::ZERO)? {
+                Some(supervisor) => break supervisor,
+                None if self.is_live(id) => return Ok(None),
+                None => std::thread::yield_now(),
+            }
+        };
         let Some(processes) = lock(&mark, Duration::from_secs(10))? else { return Ok(None) };
-        Ok(Some(Claim { id: id.to_owned(), mark, _supervisor: supervisor, processes }))
+        Ok(Some(Claim { id: id.to_owned(), mark, supervisor, processes }))
+    }
+
+    /// Claims every run that has lost its supervisor. Others who ask wait until the file is closed.
+    pub fn claim_abandoned(&self) -> Result<(File, Vec<Claim>)> {
+        let doing = || format!("cannot lock {}", self.root.display());
+        let turn = File::open(self.root.join("active")).context(doing)?;
+        turn.lock().context(doing)?;
+        let mut claims = Vec::new();
+        for id in self.active()? {
+            create_private(&self.folder(&id))?;
+            claims.extend(self.claim(&id)?);
+        }
+        Ok((turn, claims))
     }
 
     /// The runs that are live, or whose work has yet to be saved.
@@ -129,14 +149,15 @@ impl Store {
         if let [id] = &ids[..] {
             return self.status(id)?.ok_or_else(unknown);
         }
+        // Agents name their children, so those names are only looked for when nothing else matches.
+        if ids.is_empty() {
+            let named =
+                self.list()?.0.into_iter().find(|record| record.name.as_deref() == Some(query));
+            return named.ok_or_else(unknown);
+        }
         ids.sort();
         ids.truncate(5);
-        Err(match ids.is_empty() {
-            true => unknown(),
-            false => {
-                Error::usage(format!("several runs match {query:?}, such as {}", ids.join(", ")))
-            }
-        })
+        Err(Error::usage(format!("several runs match {query:?}, such as {}", ids.join(", "))))
     }
 
     pub fn ids(&self) -> Result<Vec<String>> {
@@ -230,6 +251,11 @@ impl Store {
 }
 
 impl Claim {
+    /// Says that the run no longer has a supervisor.
+    pub fn retire(&self) {
+        let _ = self.supervisor.unlock();
+    }
+
     /// Says that nothing is left to save. A claim that is only dropped leaves the run to recovery.
     pub fn release(&self) {
         let _ = fs::remove_file(&self.mark);
@@ -257,7 +283,7 @@ fn lock(path: &Path, patience: Duration) -> Result<Option<File>> {
 }
 
 /// A name is safe in a path, a ref and a command.
-fn check_name(name: &str) -> Result<()> {
+pub fn check_name(name: &str) -> Result<()> {
     let plain = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
     if name.starts_with(char::is_alphanumeric) && name.len() <= 100 && name.chars().all(plain) {
         return Ok(());

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::{Path, PathBuf};
 
+use cordon_ipc::cap::Capped;
 use sha2::{Digest, Sha256};
 
 use super::Entry;
@@ -26,6 +27,15 @@ pub struct Reader {
 /// The hash that the next line names. `line` includes its newline.
 pub fn hash(line: &[u8]) -> String {
     format!("{:x}", Sha256::digest(line))
+}
+
+/// A transcript as prose: all of it, or both ends if it is longer than `limit` bytes.
+pub fn as_text(path: &Path, limit: usize) -> Result<String> {
+    let mut text = Capped::new(limit);
+    for entry in Reader::open(path)? {
+        text.push(entry?.event.prose().as_bytes());
+    }
+    Ok(text.into_text())
 }
 
 impl Writer {

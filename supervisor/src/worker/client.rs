@@ -110,6 +110,10 @@ impl Client {
         let _ = self.outbox.send(None);
     }
 
+    pub fn has_calls(&self) -> bool {
+        !self.calls.lock().open.is_empty()
+    }
+
     fn open(&self) -> Call {
         let (replies, reply_receiver) = mpsc::channel(4);
         let (input_taken, input_receiver) = mpsc::channel(1);
@@ -145,10 +149,6 @@ impl Call {
         Some(Input { client: self.client.clone(), id: self.id, taken: self.input_taken.take()? })
     }
 
-    pub fn resize(&self, size: Size) {
-        let _ = self.client.send(&Request::Resize(self.id, size));
-    }
-
     pub fn cancel(&self, grace: Duration) {
         let _ = self.client.send(&Request::Cancel(self.id, grace));
     }
@@ -172,6 +172,10 @@ impl Drop for Call {
 }
 
 impl Input {
+    pub fn resize(&self, size: Size) {
+        let _ = self.client.send(&Request::Resize(self.id, size));
+    }
+
     /// Waits until the command has taken `bytes`. False if it no longer reads.
     pub async fn write(&mut self, bytes: &[u8]) -> bool {
         for chunk in bytes.chunks(INPUT_CHUNK) {

@@ -1,0 +1,143 @@
+//! Sees one launch through from the command line: detaching, signals, the answer and the exit code.
+
+use std::future::pending;
+use std::io::{IsTerminal, stdout};
+use std::sync::Arc;
+use std::time::Duration;
+
+use cordon_ipc::tools::Stream;
+use cordon_sandbox::terminal;
+use nix::errno::Errno;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use super::console::Console;
+use super::{block_on, exit, output, summary};
+use crate::dirs::Dirs;
+use crate::error::{Context, Error, Result};
+use crate::launch::{Launch, recover_abandoned};
+use crate::record::{Reason, Record};
+use crate::text::printable;
+use crate::tree::{self, Admitted};
+
+/// How long a run that was cut short waits for a stalled reader to take its last lines.
+const LAST_LINES: Duration = Duration::from_secs(2);
+
+/// How the user wants to follow a run.
+#[derive(clap::Args, Clone, Copy, Default)]
+pub struct Manner {
+    /// Print the run's id and return at once
+    #[arg(long)]
+    pub background: bool,
+    /// Print events on stdout, as JSON lines
+    #[arg(long)]
+    pub json: bool,
+}
+
+/// Ctrl-C, SIGTERM and SIGHUP, as one stream.
+pub struct Interrupts(Vec<(&'static str, Signal)>);
+
+impl Manner {
+    pub fn console(self, interactive: bool) -> Arc<Console> {
+        Arc::new(Console::new(self.json, self.background, interactive))
+    }
+
+    /// `console` is the launch's observer. Returns the exit code.
+    pub fn attend(self, launch: Launch, console: &Console) -> Result<u8> {
+        let admitted = tree::admit(launch)?;
+        if self.background {
+            let record = admitted.run.journal.record();
+            if self.json { output::json(&record) } else { output::text(&record.id) }?;
+            // The first process exits here, and the run's locks go on in its child.
+            nix::unistd::daemon(true, false).context(|| "cannot go into the background")?;
+        }
+        block_on(self.follow(admitted, console))
+    }
+
+    async fn follow(self, admitted: Admitted, console: &Console) -> Result<u8> {
+        let mut interrupts = Interrupts::listen()?;
+        let run = admitted.start();
+        let signals = async {
+            let name = interrupts.next().await;
+            run.stop(Reason::Stopped.because(format!("cordon got {name}")));
+            console.line("· stopping; press Ctrl-C again to kill it at once");
+            loop {
+                interrupts.next().await;
+                run.hurry();
+            }
+        };
+        let finished = async {
+            tokio::join!(run.finished(), recover(&run.launch.site.dirs, |line| console.line(line)))
+                .0
+        };
+        let record =
+            tokio::select! { biased; record = finished => record, never = signals => never };
+
+        let is_cut_short =
+            record.reason.is_some_and(|reason| reason == Reason::Stopped || reason.is_limit());
+        let given_up = async {
+            match is_cut_short {
+                true => tokio::time::sleep(LAST_LINES).await,
+                false => drop(interrupts.next().await),
+            }
+        };
+        let printed = tokio::select! { biased; printed = self.close(record, console) => printed, () = given_up => Ok(()) };
+        console.restore();
+        match printed {
+            Ok(()) => Ok(exit::of_run(record)),
+            Err(Errno::EPIPE) => Ok(exit::BROKEN_PIPE),
+            Err(_) if is_cut_short && stdout().is_terminal() => Ok(exit::of_run(record)),
+            Err(errno) => Err(Error::failed(format!(
+                "cannot write the output: {}; `cordon logs {}` has it",
+                errno.desc(),
+                record.id
+            ))),
+        }
+    }
+
+    async fn close(self, record: &Record, console: &Console) -> Result<(), Errno> {
+        let is_unread = console.printer.flush().await == Err(Errno::EPIPE);
+        console.restore();
+        if let Some(answer) = record.result.as_deref().filter(|_| !self.json) {
+            console.printer.print(Stream::Stdout, output::ended(&printable(answer)).into());
+        }
+        if !is_unread || record.branch.is_some() {
+            summary::closing(record).iter().for_each(|line| console.line(line));
+        }
+        console.printer.flush().await
+    }
+}
+
+/// Saves the work of runs whose supervisor died, and says so through `tell`.
+pub async fn recover(dirs: &Dirs, tell: impl Fn(&str)) {
+    for outcome in recover_abandoned(dirs).await.unwrap_or_else(|error| vec![Err(error)]) {
+        match outcome {
+            Ok(Record { id, branch: Some(branch), .. }) => {
+                tell(&format!("· saved the work of the abandoned run {id} to {branch}"))
+            }
+            Ok(_) => {}
+            Err(error) => tell(&format!("cordon: {error}")),
+        }
+    }
+}
+
+impl Interrupts {
+    pub fn listen() -> Result<Self> {
+        let hangup = (!terminal::ignores_hangup()).then_some(("SIGHUP", SignalKind::hangup()));
+        let kinds = [("SIGINT", SignalKind::interrupt()), ("SIGTERM", SignalKind::terminate())]
+            .into_iter()
+            .chain(hangup);
+        let signals: std::io::Result<_> =
+            kinds.map(|(name, kind)| Ok((name, signal(kind)?))).collect();
+        signals.map(Self).context(|| "cannot listen for signals")
+    }
+
+    /// The name of the next signal.
+    pub async fn next(&mut self) -> &'static str {
+        let arrivals = self.0.iter_mut().map(|(name, signal)| {
+            Box::pin(
+                async move { if signal.recv().await.is_some() { *name } else { pending().await } },
+            )
+        });
+        futures::future::select_all(arrivals).await.0
+    }
+}

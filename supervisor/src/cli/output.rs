@@ -1,0 +1,61 @@
+//! What reporting commands print. Text is made safe for a terminal here, and a reader that has gone
+//! is not an error.
+
+use std::io::{ErrorKind, Write, stderr, stdout};
+
+use serde::Serialize;
+
+use crate::error::{Context, Result};
+use crate::text::printable;
+
+/// Writes `bytes` to stdout as they are. False once nobody reads.
+pub fn bytes(bytes: &[u8]) -> Result<bool> {
+    match stdout().write_all(bytes).and_then(|()| stdout().flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(false),
+        written => written.map(|()| true).context(|| "cannot write the output"),
+    }
+}
+
+/// Prints `text`, and a newline if it lacks one.
+pub fn text(text: &str) -> Result<()> {
+    bytes(ended(&printable(text)).as_bytes()).map(drop)
+}
+
+pub fn json(value: &impl Serialize) -> Result<()> {
+    bytes(json_line(value).as_bytes()).map(drop)
+}
+
+/// A line for the user, on stderr.
+pub fn tell(text: &str) {
+    let _ = stderr().write_all(ended(&printable(text)).as_bytes());
+}
+
+pub fn warn(text: &str) {
+    tell(&format!("cordon: {text}"));
+}
+
+/// JSON itself escapes only some of what a terminal acts on.
+pub fn json_line(value: &impl Serialize) -> String {
+    let json = serde_json::to_string(value)
+        .unwrap_or_else(|error| serde_json::json!({"error": error.to_string()}).to_string());
+    crate::text::printable_json(json) + "\n"
+}
+
+pub fn ended(text: &str) -> String {
+    if text.is_empty() || text.ends_with('\n') { text.to_owned() } else { format!("{text}\n") }
+}
+
+/// Columns, padded to their widest cell. The last is left as it is.
+pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+    });
+    let mut table = String::new();
+    for row in rows {
+        let line: String =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
+        table += line.trim_end();
+        table.push('\n');
+    }
+    table
+}

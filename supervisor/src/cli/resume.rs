@@ -1,0 +1,48 @@
+//! `cordon resume`.
+
+use super::attend::{Manner, recover};
+use super::run::Prompt;
+use super::{block_on, output, store};
+use crate::dirs::Dirs;
+use crate::error::Result;
+use crate::launch::{AgentOptions, Options};
+use crate::record::Record;
+use crate::tree;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's id, a prefix of it, or its name
+    id: String,
+    #[command(flatten)]
+    prompt: Prompt,
+    #[command(flatten)]
+    agent_options: AgentOptions,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    manner: Manner,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let earlier = store()?.find(&self.id)?;
+        resume(&earlier, &self.prompt.read()?, self.options, &self.agent_options, self.manner)
+    }
+}
+
+pub fn resume(
+    earlier: &Record,
+    prompt: &str,
+    options: Options,
+    agent_options: &AgentOptions,
+    manner: Manner,
+) -> Result<u8> {
+    block_on(async {
+        recover(&Dirs::from_env()?, output::tell).await;
+        Ok(())
+    })?;
+    let console = manner.console(false);
+    let launch =
+        tree::resume(store()?.find(&earlier.id)?, prompt, options, agent_options, console.clone())?;
+    manner.attend(launch, &console)
+}

@@ -1,0 +1,75 @@
+//! `cordon run`.
+
+use std::fs::File;
+use std::io::{IsTerminal, Read, stdin};
+use std::path::{Path, PathBuf};
+
+use super::attend::Manner;
+use crate::error::{Error, Result};
+use crate::launch::{AgentOptions, Launch, Options, Site};
+
+const MAX_PROMPT: u64 = 16 << 20;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The agent's name; `cordon agents` lists them
+    agent: String,
+    #[command(flatten)]
+    prompt: Prompt,
+    #[command(flatten)]
+    agent_options: AgentOptions,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    manner: Manner,
+}
+
+#[derive(clap::Args)]
+pub struct Prompt {
+    /// What to do. Without it, or as `-`, it is read from stdin
+    prompt: Option<String>,
+    /// Read the prompt from this file
+    #[arg(short, long, conflicts_with = "prompt")]
+    file: Option<PathBuf>,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let site = Site::open(Path::new("."), self.agent_options.agents.clone())?;
+        // A wrong name is reported before stdin is waited for.
+        site.catalog()?.find(&self.agent)?;
+        let (prompt, console) = (self.prompt.read()?, self.manner.console(false));
+        let launch = Launch::agent(
+            site,
+            &self.agent,
+            &prompt,
+            self.options,
+            &self.agent_options,
+            console.clone(),
+        )?;
+        self.manner.attend(launch, &console)
+    }
+}
+
+impl Prompt {
+    pub fn read(self) -> Result<String> {
+        let (name, source): (_, std::io::Result<Box<dyn Read>>) = match (self.prompt, &self.file) {
+            (Some(prompt), _) if prompt != "-" => return Ok(prompt),
+            (_, Some(path)) if path != "-" => {
+                (path.display().to_string(), File::open(path).map(|file| Box::new(file) as _))
+            }
+            (None, None) if stdin().is_terminal() => return Ok(String::new()),
+            _ => ("stdin".to_owned(), Ok(Box::new(stdin()))),
+        };
+        let mut text = String::new();
+        match source.and_then(|source| source.take(MAX_PROMPT + 1).read_to_string(&mut text)) {
+            Ok(length) if length as u64 <= MAX_PROMPT => {
+                Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").trim_end().to_owned())
+            }
+            Ok(_) => Err(Error::usage(format!(
+                "the prompt in {name} is longer than the limit of 16 MiB"
+            ))),
+            Err(cause) => Err(Error::usage(format!("cannot read the prompt from {name}: {cause}"))),
+        }
+    }
+}

@@ -1,0 +1,48 @@
+//! `cordon send`.
+
+use super::attend::Manner;
+use super::resume::resume;
+use super::{output, store, wait};
+use crate::error::{Error, Result};
+use crate::launch::{AgentOptions, Options};
+use crate::record::State;
+use crate::tree::control::{self, Request, Response};
+use crate::tree::from_user;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's id, a prefix of it, or its name
+    id: String,
+    message: String,
+    /// The model for an agent that this wakes [default: the one that it last used]
+    #[arg(long)]
+    model: Option<String>,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let (store, letter) = (store()?, from_user(&self.message)?);
+        let record = store.find(&self.id)?;
+        // A finished child is woken by its parent, if that is live, and reports to it.
+        for via in [Some(&record.id), record.parent.as_ref()].into_iter().flatten() {
+            let request = Request::Send { to: record.id.clone(), letter: letter.clone() };
+            if let Some(Response::Done(outcome)) = control::request(&store, via, &request)? {
+                output::tell(&format!("sent to {}: {outcome}", record.label()));
+                return Ok(0);
+            }
+        }
+        let record = wait::until_final(&store, &record.id)?;
+        if record.state == State::Stopped {
+            let id = record.handle();
+            return Err(Error::failed(format!(
+                "{} was stopped, and a message does not wake it; use `cordon resume {id}`",
+                record.label()
+            )));
+        }
+        let (options, manner) = (
+            AgentOptions { model: self.model, ..AgentOptions::default() },
+            Manner { background: true, ..Manner::default() },
+        );
+        resume(&record, &letter, Options::default(), &options, manner)
+    }
+}

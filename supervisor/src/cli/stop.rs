@@ -1,0 +1,31 @@
+//! `cordon stop`.
+
+use super::{output, store, summary, wait};
+use crate::error::Result;
+use crate::tree::control::{self, Request};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Runs' ids, prefixes of them, or their names
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<String>,
+    /// Skip the grace period
+    #[arg(long)]
+    now: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let store = store()?;
+        let records = self.ids.iter().map(|id| store.find(id)).collect::<Result<Vec<_>>>()?;
+        for record in &records {
+            control::request(&store, &record.id, &Request::Stop { hurry: self.now })?;
+        }
+        for record in &records {
+            let record = wait::until_final(&store, &record.id)?;
+            output::tell(&format!("{} is {}", record.label(), record.state.name()));
+            output::tell(&summary::details(&record).join("\n"));
+        }
+        Ok(0)
+    }
+}

@@ -1,0 +1,75 @@
+//! What a user is told of a run that has ended, and what they can type next.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use crate::record::{Reason, Record};
+use crate::text::one_line;
+
+/// A command that changed nothing and met no obstacle gets no summary.
+pub fn closing(record: &Record) -> Vec<String> {
+    let mut lines = Vec::new();
+    if record.agent.is_some() {
+        let spent = format!("{} in {}", effort(record), elapsed(record));
+        lines.push(format!("{} is {} after {spent}", record.label(), record.state.name()));
+    }
+    if let Some(error) = record.error.as_ref().filter(|_| record.reason != Some(Reason::Exit)) {
+        lines.push(format!("cordon: {error}"));
+    }
+    lines.extend(details(record));
+    lines
+}
+
+/// Denials, the saved work, and the next commands.
+pub fn details(record: &Record) -> Vec<String> {
+    let denials = record
+        .denials
+        .iter()
+        .map(|denial| format!("blocked {}: {}", one_line(&denial.what, 200), denial.why));
+    let mut lines: Vec<String> = denials.collect();
+    let id = record.handle();
+    if let Some(work) = &record.work {
+        lines.extend(work.notes.iter().cloned());
+        if !work.ignored.is_empty() {
+            lines.push(format!(
+                "not saved, because git ignores them: {}",
+                one_line(&work.ignored.join(", "), 200)
+            ));
+        }
+        if let Some(branch) = &work.branch {
+            lines.push(format!("{} on the branch {branch}", work.summary()));
+            lines.push(format!(
+                "next: cordon diff {id}, then cordon apply {id} or cordon discard {id}"
+            ));
+        }
+    }
+    if record.lease.is_some() && record.state.is_final() {
+        lines.push("its worktree is kept, and may hold work; next: cordon gc".to_owned());
+    } else if record.agent.is_some() && record.reason.is_some() && record.turns > 0 {
+        lines.push(format!("to go on: cordon resume {id} \"Continue.\""));
+    }
+    lines
+}
+
+/// Such as `3 turns and 1200 tokens`. The tokens include those of its children.
+pub fn effort(record: &Record) -> String {
+    let tokens = record.usage.total().saturating_add(record.children_usage.total());
+    format!("{} turn{} and {tokens} tokens", record.turns, if record.turns == 1 { "" } else { "s" })
+}
+
+pub fn elapsed(record: &Record) -> String {
+    span(record.created, record.finished.unwrap_or_else(Timestamp::now))
+}
+
+/// A length of time, in its largest unit.
+pub fn span(from: Timestamp, to: Timestamp) -> String {
+    let span = Duration::try_from(to.duration_since(from)).unwrap_or_default();
+    match span.as_secs() {
+        0..10 => format!("{:.1}s", span.as_secs_f32()),
+        seconds @ 10..120 => format!("{seconds}s"),
+        seconds @ 120..7200 => format!("{}m", seconds / 60),
+        seconds @ 7200..172_800 => format!("{}h", seconds / 3600),
+        seconds => format!("{}d", seconds / 86_400),
+    }
+}

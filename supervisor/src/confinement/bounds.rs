@@ -1,0 +1,91 @@
+//! Keeps wide grants off what no agent may touch: cordon's own files and the user's checkout.
+
+use std::path::{Path, PathBuf};
+
+use cordon_sandbox::{Access, Grant};
+
+use crate::dirs::Dirs;
+use crate::error::{Context, Error, Result};
+use crate::project::Project;
+
+/// cordon's records and config. One that does not exist yet is named through its nearest real parent.
+fn own_folders(dirs: &Dirs) -> [PathBuf; 2] {
+    [&dirs.state, &dirs.config].map(|folder| {
+        let real =
+            |above: &Path| Some(above.canonicalize().ok()?.join(folder.strip_prefix(above).ok()?));
+        folder.ancestors().find_map(real).unwrap_or_else(|| folder.clone())
+    })
+}
+
+fn resolve(path: &Path) -> Result<PathBuf> {
+    path.canonicalize()
+        .map_err(|cause| Error::usage(format!("cannot grant {}: {cause}", path.display())))
+}
+
+/// A write grant that the user asked for.
+pub fn writable(path: &Path, dirs: &Dirs, project: &Project) -> Result<Grant> {
+    let real = resolve(path)?;
+    let overlaps = |other: &Path| real.starts_with(other) || other.starts_with(&real);
+    let refuse =
+        |why: &str| Err(Error::usage(format!("cannot grant writes to {}: {why}", path.display())));
+    if project.repository_folders().iter().any(|folder| overlaps(folder)) {
+        return refuse("no agent writes your checkout; use --apply to bring its change there");
+    }
+    if own_folders(dirs).iter().any(|folder| overlaps(folder)) {
+        return refuse("that would reach cordon's own records or config; grant a narrower folder");
+    }
+    Ok(Grant::new(path, Access::Write))
+}
+
+/// A read grant that the user asked for, less cordon's own files.
+pub fn readable(path: &Path, dirs: &Dirs) -> Result<Vec<Grant>> {
+    resolve(path)?;
+    carve(Grant::new(path, Access::Read), &own_folders(dirs))
+}
+
+/// The user's own folder as a workspace. Launching from home does not lend its hidden files.
+pub fn inherited(grant: Grant, dirs: &Dirs) -> Result<Vec<Grant>> {
+    let mut holes = own_folders(dirs).to_vec();
+    if let Some(home) = dirs.home.canonicalize().ok().filter(|home| home.starts_with(&grant.source))
+    {
+        let hidden = |path: &PathBuf| {
+            path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
+        };
+        holes.extend(children(&home)?.into_iter().filter(hidden));
+    }
+    carve(grant, &holes)
+}
+
+/// `grant` without `holes`, which are resolved paths. The kernel cannot subtract from a grant, so
+/// each folder on the way to a hole is replaced by its other entries.
+pub fn carve(grant: Grant, holes: &[PathBuf]) -> Result<Vec<Grant>> {
+    let real = resolve(&grant.source)?;
+    if real == Path::new("/") {
+        return Err(Error::usage(
+            "cannot grant all of /; name the folders that are needed, or launch from one",
+        ));
+    }
+    if holes.iter().any(|hole| real.starts_with(hole)) {
+        return Err(Error::usage(format!(
+            "cannot grant {}: agents may not read it",
+            grant.source.display()
+        )));
+    }
+    if !holes.iter().any(|hole| hole.starts_with(&real)) {
+        return Ok(vec![grant]);
+    }
+    let mut grants = Vec::new();
+    // A link is left out, since granting it would grant whatever it points to.
+    for source in
+        children(&real)?.into_iter().filter(|child| !holes.contains(child) && !child.is_symlink())
+    {
+        let at = grant.at.join(source.file_name().unwrap_or_default());
+        grants.extend(carve(Grant { source, at, access: grant.access }, holes)?);
+    }
+    Ok(grants)
+}
+
+fn children(folder: &Path) -> Result<Vec<PathBuf>> {
+    let list = || folder.read_dir()?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<_>>();
+    list().context(|| format!("cannot list {}", folder.display()))
+}

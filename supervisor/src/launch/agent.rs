@@ -1,0 +1,61 @@
+//! The work of an agent: a conversation, until it has answered and nothing more can reach it.
+
+use super::{Agent, Run};
+use crate::conversation::{Conversation, history, prompt};
+use crate::model::Part;
+use crate::record::{Ending, Event};
+use crate::tools::{Handler, Session, Toolbox};
+
+pub async fn work(
+    run: &Run,
+    agent: &Agent,
+    session: &Session,
+    tools: Vec<Box<dyn Handler>>,
+) -> Result<(), Ending> {
+    let (journal, site, definition) = (&run.journal, &run.launch.site, &agent.definition);
+    let warnings =
+        definition.warnings.iter().map(|warning| format!("{}: {warning}", definition.name));
+    warnings.chain(agent.choice.notice.clone()).for_each(|text| journal.emit(Event::note(text)));
+
+    let mut toolbox = Toolbox::new(&session.policy);
+    tools.into_iter().for_each(|tool| toolbox.add(tool));
+    let system = prompt::system(definition, &site.project, session);
+    journal.emit(Event::Instructions { text: system.clone() });
+    let messages = match run.launch.earlier {
+        Some(_) => history::load(&site.store.transcript(run.id()), history::INTERRUPTED)?,
+        None if agent.context.is_empty() => Vec::new(),
+        None => {
+            journal.emit(Event::Context { messages: agent.context.clone() });
+            agent.context.clone()
+        }
+    };
+    let opening = definition
+        .initial_prompt
+        .clone()
+        .filter(|_| messages.is_empty())
+        .map(|text| Part::Text { text });
+    let (model, budget, mailbox) = (&agent.model, &*run.budget, &run.mailbox);
+    let mut conversation = Conversation {
+        model,
+        session,
+        toolbox: &toolbox,
+        budget,
+        mailbox,
+        system,
+        messages,
+        filled: 0,
+    };
+    conversation.tell(opening.into_iter().chain(agent.prompt.iter().cloned()).collect());
+    loop {
+        let answer = conversation.finish().await?;
+        journal.amend(|record| record.result = Some(answer));
+        loop {
+            if mailbox.close_if_idle() {
+                return Ok(());
+            }
+            if run.slot.lend(mailbox.news()).await? {
+                break;
+            }
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! The work of `exec`: one command, whose streams are relayed and whose output is recorded.
+
+use std::ffi::OsString;
+use std::future::pending;
+
+use cordon_ipc::cap::Capped;
+use cordon_ipc::tools::{Stdio, Stream};
+
+use crate::record::{Ending, Event, Input, Journal, Reason};
+use crate::tools::Session;
+use crate::worker::client::Step;
+
+/// A transcript holds this much of a command's output, and then both ends of the rest.
+const MAX_RECORDED: usize = 8 << 20;
+const REST: usize = 128 << 10;
+
+pub async fn work(session: &Session, argv: &[OsString], stdio: Stdio) -> Result<(), Ending> {
+    let (journal, observer) = (&*session.journal, session.journal.observer());
+    journal.emit(Event::Command {
+        argv: argv.iter().map(|word| word.to_string_lossy().into_owned()).collect(),
+    });
+    let mut call = session.client.run(session.command(argv, stdio))?;
+    let input = call.input();
+    let feed = async {
+        if let Some(mut input) = input {
+            loop {
+                match observer.input().await {
+                    Some(Input::Bytes(bytes)) if input.write(&bytes).await => {}
+                    Some(Input::Resize(size)) => input.resize(size),
+                    _ => break,
+                }
+            }
+        }
+        pending().await
+    };
+    let mut log = Log { journal, recorded: 0, rest: Capped::new(REST), torn: Default::default() };
+    let relay = async {
+        loop {
+            match call.step().await? {
+                Step::Output(stream, bytes) => {
+                    log.push(stream, &bytes);
+                    if !observer.output(stream, bytes).await {
+                        return Err(Reason::Stopped.because("nothing reads its output any more"));
+                    }
+                }
+                Step::Exit(status) => return Ok(status.code()),
+            }
+        }
+    };
+    let code = tokio::select! { biased; code = relay => code?, never = feed => never };
+    journal.amend(|record| record.exit_code = Some(code));
+    if code == 0 {
+        Ok(())
+    } else {
+        Err(Reason::Exit.because(format!("the command exited with {code}")))
+    }
+}
+
+/// Turns output into events. However the command ends, dropping this stores what is left.
+struct Log<'a> {
+    journal: &'a Journal,
+    recorded: usize,
+    rest: Capped,
+    /// For each stream, the start of a character whose end is yet to come.
+    torn: [Vec<u8>; 2],
+}
+
+impl Log<'_> {
+    fn push(&mut self, stream: Stream, bytes: &[u8]) {
+        let torn = &mut self.torn[stream as usize];
+        let mut whole = [torn, bytes].concat();
+        let tail = &whole[whole.len().saturating_sub(3)..];
+        let open = tail.utf8_chunks().last().map_or(0, |chunk| chunk.invalid().len());
+        *torn = whole.split_off(whole.len() - open);
+        self.event(stream, &whole);
+    }
+
+    fn event(&mut self, stream: Stream, bytes: &[u8]) {
+        if bytes.is_empty() {
+            return;
+        }
+        let event = Event::Output { stream, text: String::from_utf8_lossy(bytes).into_owned() };
+        if self.recorded < MAX_RECORDED {
+            self.recorded += bytes.len();
+            self.journal.emit(event);
+        } else {
+            self.rest.push(bytes);
+            self.journal.show_only(event);
+        }
+    }
+}
+
+impl Drop for Log<'_> {
+    fn drop(&mut self) {
+        for (stream, torn) in
+            [Stream::Stdout, Stream::Stderr].into_iter().zip(std::mem::take(&mut self.torn))
+        {
+            self.event(stream, &torn);
+        }
+        if self.rest.total() > 0 {
+            let text = std::mem::replace(&mut self.rest, Capped::new(0)).into_text();
+            self.journal.store_only(Event::Output { stream: Stream::Stdout, text });
+        }
+    }
+}

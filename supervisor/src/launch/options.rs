@@ -1,0 +1,91 @@
+//! What a user may say about one launch. The comments on fields are the command line's help.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::Args;
+
+use crate::config::Span;
+use crate::policy::{Autonomy, Flags};
+use crate::workspace::{History, Kind};
+
+const DEFAULT_GRACE: Duration = Duration::from_secs(5);
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct Options {
+    /// off, low (the default), medium or high
+    #[arg(long, value_name = "LEVEL")]
+    pub autonomy: Option<Autonomy>,
+    /// branch (a worktree of its own), inherit (this folder, read-only) or share
+    #[arg(long, value_name = "KIND")]
+    pub workspace: Option<Kind>,
+    /// Start from this revision, without uncommitted changes
+    #[arg(long, value_name = "REV")]
+    pub base: Option<String>,
+    /// Start from HEAD, without uncommitted changes
+    #[arg(long)]
+    pub clean: bool,
+    /// full (the default), or none to lend no earlier commit
+    #[arg(long, value_name = "AMOUNT")]
+    pub history: Option<History>,
+    /// A name to use in place of the run's id
+    #[arg(long)]
+    pub name: Option<String>,
+    /// Stop after this long, such as 30m
+    #[arg(long, value_name = "TIME")]
+    pub timeout: Option<Span>,
+    /// The time between SIGTERM and SIGKILL [default: 5s]
+    #[arg(long, value_name = "TIME")]
+    pub grace: Option<Span>,
+    /// Let it read this file or folder
+    #[arg(long, value_name = "PATH")]
+    pub allow_read: Vec<PathBuf>,
+    /// Let it change this file or folder
+    #[arg(long, value_name = "PATH")]
+    pub allow_write: Vec<PathBuf>,
+    /// Let it reach this host
+    #[arg(long, value_name = "HOST[:PORT]")]
+    pub allow_host: Vec<String>,
+    /// Pass a variable of yours, or set one
+    #[arg(long, value_name = "NAME[=VALUE]")]
+    pub env: Vec<String>,
+}
+
+#[derive(Args, Clone, Debug, Default)]
+pub struct AgentOptions {
+    /// The model, as provider:model
+    #[arg(long, env = "CORDON_MODEL", hide_env_values = true)]
+    pub model: Option<String>,
+    /// Stop after this many model turns, children's included
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub max_turns: Option<u32>,
+    /// Stop after this many tokens, children's included
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    pub max_tokens: Option<u64>,
+    /// Keep this agent and all below it read-only
+    #[arg(long)]
+    pub plan: bool,
+    /// More agents, as a JSON object of definitions by name
+    #[arg(long, value_name = "JSON")]
+    pub agents: Option<String>,
+}
+
+impl Options {
+    pub fn grace(&self) -> Duration {
+        self.grace.map_or(DEFAULT_GRACE, |span| span.0)
+    }
+
+    /// The part that bears on the policy.
+    pub fn flags(&self, agent: &AgentOptions) -> Flags {
+        Flags {
+            autonomy: self.autonomy,
+            workspace: self.workspace,
+            allow_read: self.allow_read.clone(),
+            allow_write: self.allow_write.clone(),
+            allow_host: self.allow_host.clone(),
+            env: self.env.clone(),
+            plan: agent.plan,
+            max_turns: agent.max_turns,
+        }
+    }
+}

@@ -1,0 +1,55 @@
+//! Saves a run's work to its branch, and puts that in its record.
+
+use std::sync::Arc;
+
+use super::Run;
+use crate::record::{Ending, Journal, Reason};
+use crate::text::{one_line, printable};
+use crate::workspace::{Commit, Work, Workspace};
+
+/// How much of the agent's answer goes in the commit message.
+const MAX_BODY: usize = 8000;
+
+/// A workspace that others still use is saved by the last of them.
+pub async fn save(run: &Run, workspace: Arc<Workspace>) -> Result<(), Ending> {
+    let work = match Arc::into_inner(workspace) {
+        Some(workspace) => workspace.collect(commit(&run.journal)).await?,
+        None => None,
+    };
+    attach(&run.journal, work)
+}
+
+pub fn commit(journal: &Journal) -> Commit {
+    let record = journal.record();
+    let answer = record.result.unwrap_or_default();
+    let body = printable(&answer[..answer.floor_char_boundary(MAX_BODY)]);
+    let trailers = [
+        ("Cordon-Run", Some(record.id)),
+        ("Cordon-Agent", record.agent),
+        ("Cordon-Transcript", journal.head()),
+    ];
+    Commit {
+        message: format!("{}\n\n{}", one_line(&record.title, 72), body.trim())
+            .trim_end()
+            .to_owned(),
+        trailers: trailers
+            .into_iter()
+            .filter_map(|(key, value)| Some((key.to_owned(), value?)))
+            .collect(),
+    }
+}
+
+/// Records saved work. Work that changes a protected path fails the run, and is kept.
+pub fn attach(journal: &Journal, work: Option<Work>) -> Result<(), Ending> {
+    let violations = work.as_ref().map(|work| work.violations.join(", ")).unwrap_or_default();
+    journal.amend(|record| {
+        record.lease = None;
+        record.work = work.or(record.work.take());
+        record.branch = record.work.as_ref().and_then(|work| work.branch.clone());
+    });
+    match violations.is_empty() {
+        true => Ok(()),
+        false => Err(Reason::Protected
+            .because(format!("it changed protected paths: {}", one_line(&violations, 400)))),
+    }
+}

@@ -1,0 +1,203 @@
+//! A live run, as its parent, its control socket and its interface hold it.
+
+use std::collections::HashMap;
+use std::iter::successors;
+use std::sync::Arc;
+
+use futures::future::join_all;
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use tokio::sync::SetOnce;
+
+use super::queue::Slot;
+use super::stopper::Stopper;
+use super::{Launch, Task};
+use crate::conversation::{Budget, Mailbox};
+use crate::error::{Error, Result};
+use crate::model::text_of;
+use crate::record::{Claim, Ending, FORMAT, Journal, Reason, Record, State};
+use crate::text::one_line;
+use crate::tools::Session;
+use crate::workspace::Workspace;
+
+pub struct Run {
+    pub launch: Launch,
+    pub journal: Arc<Journal>,
+    pub parent: Option<Arc<Run>>,
+    pub mailbox: Mailbox,
+    pub slot: Slot,
+    pub(super) budget: Arc<Budget>,
+    pub(super) stopper: Stopper,
+    pub(super) standing: Mutex<Option<Standing>>,
+    /// The live ones. `None` once this run takes no more.
+    children: Mutex<Option<HashMap<String, Arc<Run>>>>,
+    outcome: SetOnce<Record>,
+}
+
+/// What a run has while its sandbox stands.
+#[derive(Clone)]
+pub struct Standing {
+    pub session: Arc<Session>,
+    pub workspace: Arc<Workspace>,
+    pub warden_pid: u32,
+}
+
+impl Run {
+    /// Gives the launch a record, and starts nothing. This needs no runtime, so that a caller can
+    /// print the id and detach before it calls [`Self::conduct`].
+    pub fn admit(launch: Launch, parent: Option<Arc<Self>>) -> Result<Arc<Self>> {
+        let mut siblings = parent.as_ref().map(|parent| parent.children.lock());
+        if siblings.as_ref().is_some_and(|siblings| siblings.is_none()) {
+            return Err(Error::failed("its parent has finished"));
+        }
+        let (claim, record) = claim_record(&launch, parent.as_deref())?;
+        let journal =
+            Journal::open(launch.site.store.clone(), claim, record, Arc::clone(&launch.observer))?;
+        let agent = launch.task.agent();
+        let above = parent.as_ref().map(|parent| Arc::clone(&parent.budget));
+        let run = Arc::new(Self {
+            journal: journal.into(),
+            mailbox: Mailbox::default(),
+            slot: Slot::new(&launch.site.dirs, agent.map_or(0, |agent| agent.max_concurrent)),
+            budget: Budget::new(
+                launch.policy.max_turns,
+                agent.and_then(|agent| agent.max_tokens),
+                above,
+            )
+            .into(),
+            stopper: parent.as_ref().map_or_else(Stopper::default, |parent| parent.stopper.child()),
+            standing: Mutex::default(),
+            children: Mutex::new(Some(HashMap::new())),
+            outcome: SetOnce::new(),
+            parent: parent.clone(),
+            launch,
+        });
+        if let Some(Some(siblings)) = siblings.as_deref_mut() {
+            siblings.insert(run.id().to_owned(), Arc::clone(&run));
+        }
+        Ok(run)
+    }
+
+    /// Records how [`Self::conduct`] ended. `first` sees the final record before anyone who waits.
+    pub fn conclude(&self, ending: Option<Ending>, first: impl FnOnce(&Record)) {
+        self.mailbox.close();
+        self.slot.release();
+        self.journal.amend(|record| record.children_usage += self.budget.spent_by_children());
+        let record = self.journal.finish(ending);
+        if let Some(parent) = &self.parent
+            && let Some(siblings) = parent.children.lock().as_mut()
+        {
+            siblings.remove(self.id());
+        }
+        first(&record);
+        let _ = self.outcome.set(record);
+    }
+
+    pub fn id(&self) -> &str {
+        self.journal.id()
+    }
+
+    /// This run, then each one above it.
+    pub fn lineage(&self) -> impl Iterator<Item = &Self> {
+        successors(Some(self), |run| run.parent.as_deref())
+    }
+
+    pub fn standing(&self) -> Option<Standing> {
+        self.standing.lock().clone()
+    }
+
+    /// Ends this run and all below it: SIGTERM, the grace period, then SIGKILL.
+    pub fn stop(&self, ending: Ending) {
+        self.stopper.stop(ending);
+    }
+
+    /// Skips what is left of the grace period, here and below.
+    pub fn hurry(&self) {
+        self.stopper.hurry.cancel();
+    }
+
+    pub async fn finished(&self) -> &Record {
+        self.outcome.wait().await
+    }
+
+    pub(super) async fn end_children(&self) {
+        let children = self.children.lock().take().unwrap_or_default();
+        children.values().for_each(|child| child.stop(Reason::Stopped.because("its parent ended")));
+        join_all(children.values().map(|child| child.finished())).await;
+    }
+}
+
+fn claim_record(launch: &Launch, parent: Option<&Run>) -> Result<(Claim, Record)> {
+    let store = &launch.site.store;
+    let name = launch.options.name.as_deref();
+    name.map(crate::record::check_name).transpose()?;
+    let (claim, record) = match &launch.earlier {
+        None => {
+            let claim = store.create()?;
+            let (id, parent) = (claim.id.clone(), parent.map(|parent| parent.id().to_owned()));
+            let (title, dir) = (title(&launch.task), launch.site.project.cwd.clone());
+            (
+                claim,
+                Record { id, parent, title, dir, created: Timestamp::now(), ..Record::default() },
+            )
+        }
+        Some(earlier) => {
+            let busy = || {
+                Error::usage(format!(
+                    "{} is still running; `cordon send` reaches it",
+                    earlier.label()
+                ))
+            };
+            let claim = store.claim(&earlier.id)?.ok_or_else(busy)?;
+            let record = store
+                .load(&earlier.id)?
+                .filter(|record| record.state.is_final() && record.lease.is_none());
+            let unsaved = || {
+                Error::failed(format!(
+                    "the work of {} is not saved yet; run `cordon gc`",
+                    earlier.label()
+                ))
+            };
+            (claim, record.ok_or_else(unsaved)?)
+        }
+    };
+    // Only a person's names are kept across runs: an agent cannot take one over.
+    if let Some(Err(error)) =
+        name.filter(|_| parent.is_none()).map(|name| store.set_name(name, &claim.id))
+    {
+        match launch.earlier {
+            None => store.remove(claim)?,
+            Some(_) => claim.release(),
+        }
+        return Err(error);
+    }
+    let agent = launch.task.agent();
+    let record = Record {
+        format: FORMAT,
+        name: name.map(str::to_owned).or(record.name),
+        agent: agent.map(|agent| agent.definition.name.clone()),
+        model: agent.map(|agent| agent.model.id().to_string()),
+        autonomy: Some(launch.policy.autonomy),
+        workspace: Some(launch.policy.workspace),
+        state: if agent.is_some() { State::Queued } else { State::Running },
+        reason: None,
+        error: None,
+        result: None,
+        finished: None,
+        chain: None,
+        denials: Vec::new(),
+        ..record
+    };
+    Ok((claim, record))
+}
+
+fn title(task: &Task) -> String {
+    let text = match task {
+        Task::Agent(agent) if agent.prompt.is_empty() => {
+            agent.definition.initial_prompt.clone().unwrap_or_default()
+        }
+        Task::Agent(agent) => text_of(&agent.prompt),
+        Task::Command { argv, .. } => argv.join(" ".as_ref()).to_string_lossy().into_owned(),
+    };
+    one_line(&text, 200)
+}

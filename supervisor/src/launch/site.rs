@@ -1,0 +1,42 @@
+//! What all runs that start from one folder have in common.
+
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use crate::config::Config;
+use crate::definition::Catalog;
+use crate::dirs::Dirs;
+use crate::error::Result;
+use crate::project::Project;
+use crate::record::Store;
+
+pub struct Site {
+    pub dirs: Dirs,
+    pub project: Project,
+    pub config: Config,
+    pub store: Store,
+    /// The text of `--agents`.
+    pub inline_agents: Option<String>,
+    catalog: OnceLock<Result<Catalog>>,
+}
+
+impl Site {
+    pub fn open(dir: &Path, inline_agents: Option<String>) -> Result<Arc<Self>> {
+        let (dirs, project) = (Dirs::from_env()?, Project::find(dir)?);
+        let (config, store) = (Config::load(&dirs, &project)?, Store::new(&dirs));
+        Ok(Arc::new(Self { dirs, project, config, store, inline_agents, catalog: OnceLock::new() }))
+    }
+
+    /// Read on first use, so that a command pays nothing for it.
+    pub fn catalog(&self) -> Result<&Catalog> {
+        let discover = || {
+            Catalog::discover(
+                &self.dirs,
+                &self.project,
+                &self.config,
+                self.inline_agents.as_deref(),
+            )
+        };
+        self.catalog.get_or_init(discover).as_ref().map_err(Clone::clone)
+    }
+}

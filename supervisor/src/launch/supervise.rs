@@ -1,0 +1,164 @@
+//! The order of a run's steps. Whatever fails, every process is ended, and then the work is saved.
+
+use std::os::fd::AsFd;
+use std::sync::Arc;
+use std::time::Duration;
+
+use cordon_sandbox::Mode;
+use tokio::time::{Instant, sleep_until, timeout};
+
+use super::run::{Run, Standing};
+use super::{Task, agent, command, place, result};
+use crate::confinement::{Derived, Inputs, Scratch};
+use crate::error::{Context, Result};
+use crate::record::{Ending, Event, FORMAT, Reason, State};
+use crate::tools::{Handler, Session};
+use crate::worker::client::Client;
+use crate::worker::warden::{Starting, Warden};
+use crate::workspace::Workspace;
+
+/// How long a stopped command's last output may take to reach its reader.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
+impl Run {
+    /// Takes the run through all its steps. `tools` are those that need more than a session.
+    pub async fn conduct(&self, tools: Vec<Box<dyn Handler>>) -> Result<(), Ending> {
+        self.queue().await?;
+        let started = Instant::now();
+        let mut starting = Starting::spawn(Some(self.journal.claim().as_fd()))?;
+        let mode = starting.host().await?.mode;
+        let workspace = place::enter(self, mode).await?;
+        let scratch = Scratch::of(&self.journal.folder());
+        let worked = match self.confine(starting, mode, &workspace, &scratch).await {
+            // Unless every process is proven dead, the tree is left as it is, for recovery.
+            Ok((warden, session)) => self.work(warden, &session, tools, started).await?,
+            Err(error) => Err(error.into()),
+        };
+        self.slot.release();
+        let saved = result::save(self, workspace).await;
+        if let Err(error) = scratch.remove() {
+            self.journal.emit(Event::note(error.message));
+        }
+        saved.and(worked)
+    }
+
+    async fn queue(&self) -> Result<(), Ending> {
+        let Some(agent) = self.launch.task.agent() else { return Ok(()) };
+        let queued = || {
+            let limit = agent.max_concurrent;
+            self.journal.emit(Event::note(format!("queued, because max_concurrent is {limit}")));
+        };
+        tokio::select! {
+            biased;
+            ending = self.stopper.stopped() => return Err(ending),
+            taken = self.slot.take(queued) => taken?,
+        }
+        Ok(self.journal.update(|record| record.state = State::Running)?)
+    }
+
+    async fn confine(
+        &self,
+        starting: Starting,
+        mode: Mode,
+        workspace: &Arc<Workspace>,
+        scratch: &Scratch,
+    ) -> Result<(Warden, Arc<Session>)> {
+        let (site, policy) = (&self.launch.site, &self.launch.policy);
+        place::announce(self, workspace)?;
+        policy.notices.iter().for_each(|notice| self.journal.emit(Event::note(notice)));
+        let inputs =
+            Inputs { dirs: &site.dirs, project: &site.project, policy, workspace, scratch, mode };
+        let Derived { confinement, env, scope } = inputs.derive()?;
+        if confinement.scratch.is_some() {
+            scratch.create()?;
+        }
+        let confined = starting.confine(&confinement).await?;
+        let record = self.journal.record();
+        self.journal.emit(Event::Started {
+            format: FORMAT,
+            parent: record.parent,
+            agent: record.agent,
+            model: record.model,
+            policy: serde_json::to_value(policy).context(|| "cannot record the policy")?,
+            enforcement: serde_json::to_value(&confined.enforcement)
+                .context(|| "cannot record the sandbox")?,
+        });
+        let client = Client::new(confined.tools);
+        if self.launch.task.agent().is_some() {
+            client.set_scope(scope)?;
+        }
+        let session = Arc::new(Session {
+            client,
+            policy: policy.clone(),
+            journal: Arc::clone(&self.journal),
+            root: workspace.root().to_owned(),
+            cwd: workspace.cwd().to_owned(),
+            env,
+            grace: self.launch.options.grace(),
+            jobs: Default::default(),
+        });
+        let (workspace, warden_pid) = (Arc::clone(workspace), confined.warden.pid());
+        *self.standing.lock() =
+            Some(Standing { session: Arc::clone(&session), workspace, warden_pid });
+        Ok((confined.warden, session))
+    }
+
+    /// Does the task, then ends the sandbox and the children. The inner result is the task's.
+    async fn work(
+        &self,
+        warden: Warden,
+        session: &Session,
+        tools: Vec<Box<dyn Handler>>,
+        started: Instant,
+    ) -> Result<Result<(), Ending>> {
+        let mut task = Box::pin(async {
+            match &self.launch.task {
+                Task::Agent(agent) => agent::work(self, agent, session, tools).await,
+                Task::Command { argv, stdio } => command::work(session, argv, *stdio).await,
+            }
+        });
+        let (outcome, cut_short) = tokio::select! {
+            biased;
+            ending = self.interruption(started) => (Err(ending), true),
+            outcome = &mut task => (outcome, false),
+        };
+        // From here the warden does the signalling, so a dropped call must not reach the worker.
+        session.client.close();
+        self.mailbox.close();
+        let is_heard_out =
+            cut_short && self.launch.task.agent().is_none() && session.client.has_calls();
+        let task = is_heard_out.then_some(task);
+        let over = tokio::sync::SetOnce::new();
+        let stop = async {
+            let spent = warden.stop(session.grace, self.stopper.hurry.cancelled()).await;
+            let _ = over.set(());
+            spent
+        };
+        let last_words = async {
+            let Some(mut task) = task else { return };
+            tokio::select! { _ = &mut task => {}, _ = over.wait() => drop(timeout(LAST_WORDS, task).await) }
+        };
+        let (spent, (), ()) = tokio::join!(stop, last_words, self.end_children());
+        *self.standing.lock() = None;
+        let spent = spent?;
+        self.journal.amend(|record| {
+            record.cpu_ms += spent.cpu.as_millis() as u64;
+            record.peak_memory_bytes = record.peak_memory_bytes.max(spent.peak_memory);
+        });
+        Ok(outcome)
+    }
+
+    async fn interruption(&self, started: Instant) -> Ending {
+        let limit = self.launch.options.timeout.map(|span| span.0);
+        let deadline = limit.and_then(|limit| started.checked_add(limit));
+        tokio::select! {
+            biased;
+            ending = self.stopper.stopped() => ending,
+            error = self.journal.broken() => error.into(),
+            () = async { sleep_until(deadline.unwrap_or(started)).await }, if deadline.is_some() => {
+                let limit = humantime::format_duration(limit.unwrap_or_default());
+                Reason::Timeout.because(format!("it reached the time limit of {limit}; raise --timeout"))
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! Events as text for a reader. The text is not yet safe for a terminal.
+
+use super::Event;
+use crate::model::{Part, text_of};
+use crate::text::one_line;
+
+impl Event {
+    /// One short line of progress, for the events that merit one.
+    pub fn headline(&self) -> Option<String> {
+        Some(match self {
+            Self::Note { text } => text.clone(),
+            Self::ToolCall { tool, summary, .. } => one_line(&format!("{tool} {summary}"), 240),
+            Self::Denial(denial) => {
+                format!("blocked {}: {}", one_line(&denial.what, 200), denial.why)
+            }
+            Self::Ask(ask) => format!("waiting for approval of {}", one_line(&ask.what, 200)),
+            Self::Approval { what, approved } => {
+                format!(
+                    "{} {}",
+                    if *approved { "approved" } else { "declined" },
+                    one_line(what, 200)
+                )
+            }
+            _ => return None,
+        })
+    }
+
+    /// All that the event has to say, ending in a newline unless it is a command's own output.
+    pub fn prose(&self) -> String {
+        let text = match self {
+            Self::Output { text, .. } => return text.clone(),
+            Self::Started { agent: Some(agent), model: Some(model), .. } => {
+                format!("· {agent} started on {model}")
+            }
+            Self::User { parts } => margin("> ", &text_of(parts)),
+            Self::Assistant { parts, .. } => {
+                parts.iter().filter_map(said).collect::<Vec<_>>().join("\n")
+            }
+            Self::ToolResult { parts } => {
+                parts.iter().filter_map(said).collect::<Vec<_>>().join("\n")
+            }
+            Self::Command { argv } => {
+                format!(
+                    "$ {}",
+                    shlex::try_join(argv.iter().map(String::as_str))
+                        .unwrap_or_else(|_| argv.join(" "))
+                )
+            }
+            Self::Finished { state, error, .. } => {
+                format!(
+                    "· {}{}",
+                    state.name(),
+                    error.as_ref().map(|error| format!(": {error}")).unwrap_or_default()
+                )
+            }
+            other => other.headline().map(|line| format!("· {line}")).unwrap_or_default(),
+        };
+        if text.is_empty() { text } else { text + "\n" }
+    }
+}
+
+fn said(part: &Part) -> Option<String> {
+    let text = match part {
+        Part::Text { text } => text.trim_end().to_owned(),
+        Part::Thinking { text, .. } => margin("~ ", text),
+        Part::Result { text, .. } => margin("    ", text),
+        Part::Image { media_type, .. } => format!("    [{media_type}]"),
+        Part::Call(_) => return None,
+    };
+    Some(text).filter(|text| !text.is_empty())
+}
+
+fn margin(mark: &str, text: &str) -> String {
+    text.lines().map(|line| format!("{mark}{line}")).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,49 @@
+//! A standing sandbox, with the policy and journal of the run that it belongs to.
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use cordon_ipc::tools::{Command, Stdio};
+
+use super::jobs::Jobs;
+use crate::approval;
+use crate::policy::{Action, Policy};
+use crate::record::{Denial, Journal};
+use crate::worker::client::Client;
+
+pub struct Session {
+    pub client: Client,
+    pub policy: Policy,
+    pub journal: Arc<Journal>,
+    /// The top of the workspace, as the worker sees it.
+    pub root: PathBuf,
+    /// Where commands start, as the worker sees it.
+    pub cwd: PathBuf,
+    pub env: Vec<(OsString, OsString)>,
+    pub grace: Duration,
+    pub jobs: Jobs,
+}
+
+impl Session {
+    /// Checks the policy, and asks a person if it says to.
+    pub async fn permit(&self, what: &str, action: &Action<'_>) -> Result<(), Denial> {
+        approval::permit(&self.journal, what, self.policy.check(action)).await
+    }
+
+    /// A command in the agent's folder and environment.
+    pub fn command(
+        &self,
+        argv: impl IntoIterator<Item = impl Into<OsString>>,
+        stdio: Stdio,
+    ) -> Command {
+        let argv = argv.into_iter().map(Into::into).collect();
+        Command { argv, env: self.env.clone(), cwd: self.cwd.clone(), stdio }
+    }
+
+    /// The name that rules know a worker's path by.
+    pub fn rule_path<'a>(&self, path: &'a Path) -> &'a Path {
+        path.strip_prefix(&self.root).unwrap_or(path)
+    }
+}

@@ -1,0 +1,185 @@
+//! A live run's control socket: one request and one answer, each a line of JSON.
+//! It lies in the run's private folder, and answers the same user only.
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, Write};
+use std::os::fd::AsRawFd;
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use nix::unistd::geteuid;
+use serde::{Deserialize, Serialize};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+
+use super::Tree;
+use crate::error::{Context, Error, Result};
+use crate::launch::Run;
+use crate::record::{Reason, Store};
+use crate::tools::jobs::JobStatus;
+
+const NAME: &str = "control";
+const MAX_REQUEST: u64 = 1 << 20;
+const PATIENCE: Duration = Duration::from_secs(60);
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Request {
+    Status,
+    Stop {
+        hurry: bool,
+    },
+    /// For this run, or another of its tree.
+    Send {
+        to: String,
+        letter: String,
+    },
+    Answer {
+        number: u32,
+        approved: bool,
+    },
+    StopJob {
+        id: String,
+    },
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Response {
+    /// What became of the request, in words.
+    Done(String),
+    Status {
+        warden_pid: Option<u32>,
+        jobs: Vec<JobStatus>,
+    },
+}
+
+/// Blocks until the run has answered. `None` if it is not live, or ends first.
+pub fn request(store: &Store, id: &str, request: &Request) -> Result<Option<Response>> {
+    let exchange = || -> io::Result<String> {
+        let mut stream = at_address(&store.folder(id), UnixStream::connect)?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.write_all(&line(request)?)?;
+        let mut answer = String::new();
+        io::BufReader::new(stream).read_line(&mut answer)?;
+        Ok(answer)
+    };
+    use io::ErrorKind::{BrokenPipe, ConnectionRefused, ConnectionReset, NotFound};
+    let doing = || format!("cannot reach run {id}");
+    let answer = match exchange() {
+        Err(error)
+            if matches!(
+                error.kind(),
+                NotFound | ConnectionRefused | ConnectionReset | BrokenPipe
+            ) =>
+        {
+            return Ok(None);
+        }
+        Ok(answer) if answer.is_empty() => return Ok(None),
+        answer => answer.context(doing)?,
+    };
+    serde_json::from_str::<Result<Response, String>>(&answer)
+        .context(doing)?
+        .map(Some)
+        .map_err(Error::failed)
+}
+
+pub(super) struct Socket {
+    listener: UnixListener,
+    _file: SocketFile,
+}
+
+/// Removes the socket's file when it is dropped.
+struct SocketFile(PathBuf);
+
+impl Socket {
+    pub fn bind(folder: &Path) -> io::Result<Self> {
+        let path = folder.join(NAME);
+        let _ = fs::remove_file(&path);
+        let listener = at_address(folder, UnixListener::bind)?;
+        listener.set_nonblocking(true)?;
+        Ok(Self { listener, _file: SocketFile(path) })
+    }
+
+    /// Never ends. Dropping the future closes the socket.
+    pub async fn serve<T>(self, tree: &Arc<Tree>, run: &Arc<Run>) -> T {
+        let Ok(listener) = tokio::net::UnixListener::from_std(self.listener) else {
+            return std::future::pending().await;
+        };
+        loop {
+            match listener.accept().await {
+                Ok((stream, _)) => drop(tokio::spawn(tokio::time::timeout(
+                    PATIENCE,
+                    attend(stream, Arc::clone(tree), Arc::clone(run)),
+                ))),
+                // Descriptors have run out, for now.
+                Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+            }
+        }
+    }
+}
+
+impl Drop for SocketFile {
+    fn drop(&mut self) {
+        let _ = fs::remove_file(&self.0);
+    }
+}
+
+async fn attend(
+    mut stream: tokio::net::UnixStream,
+    tree: Arc<Tree>,
+    run: Arc<Run>,
+) -> io::Result<()> {
+    if stream.peer_cred()?.uid() != geteuid().as_raw() {
+        return Ok(());
+    }
+    let mut request = String::new();
+    BufReader::new((&mut stream).take(MAX_REQUEST)).read_line(&mut request).await?;
+    let response = obey(serde_json::from_str(&request)?, &tree, &run).await;
+    stream.write_all(&line(&response.map_err(|error| error.message))?).await
+}
+
+async fn obey(request: Request, tree: &Arc<Tree>, run: &Run) -> Result<Response> {
+    let done = match request {
+        Request::Status => {
+            let standing = run.standing();
+            let jobs = standing.as_ref().map(|it| it.session.jobs.list()).unwrap_or_default();
+            return Ok(Response::Status { warden_pid: standing.map(|it| it.warden_pid), jobs });
+        }
+        Request::Stop { hurry } => {
+            run.stop(Reason::Stopped.because("the user stopped it"));
+            if hurry {
+                run.hurry();
+            }
+            "stopping"
+        }
+        Request::Send { to, letter } if tree.find(&to).is_some() => {
+            tree.deliver(run, &to, letter).await?
+        }
+        Request::Send { to, .. } => {
+            return Err(Error::failed(format!("{to} is not in this run's tree")));
+        }
+        Request::Answer { number, approved } if run.journal.answer(number, approved) => "answered",
+        Request::Answer { .. } => return Err(Error::failed("that question is no longer open")),
+        Request::StopJob { id } => {
+            let job = run.standing().and_then(|it| it.session.jobs.find(&id));
+            job.ok_or_else(|| Error::failed(format!("there is no background command {id}")))?
+                .stop();
+            "stopping"
+        }
+    };
+    Ok(Response::Done(done.to_owned()))
+}
+
+/// A socket's address holds only 108 bytes, so the folder is named by its descriptor.
+fn at_address<T>(folder: &Path, open: impl FnOnce(String) -> io::Result<T>) -> io::Result<T> {
+    let folder = File::open(folder)?;
+    open(format!("/proc/self/fd/{}/{NAME}", folder.as_raw_fd()))
+}
+
+fn line(message: &impl Serialize) -> io::Result<Vec<u8>> {
+    let mut line = serde_json::to_vec(message)?;
+    line.push(b'\n');
+    Ok(line)
+}

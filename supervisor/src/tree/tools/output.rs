@@ -1,0 +1,136 @@
+//! The `AgentOutput` and `AgentStop` tools. Both reach only the agents below the caller.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use super::TreeTool;
+use crate::launch::Run;
+use crate::model::ToolSpec;
+use crate::policy::Tool;
+use crate::record::{Reason, Record, transcript};
+use crate::text::capped;
+use crate::tools::{Answer, Fault, Session, parse, spec};
+use crate::tree::report::{fence, report};
+
+/// How much of a diff or a transcript the caller is shown.
+const MAX_VIEW: usize = 100_000;
+
+#[derive(Deserialize)]
+struct Arguments {
+    #[serde(alias = "task_id", alias = "agent_id", alias = "name")]
+    id: String,
+    block: Option<bool>,
+    /// Milliseconds.
+    timeout: Option<u64>,
+    #[serde(default)]
+    view: View,
+    #[serde(default)]
+    take: bool,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(rename_all = "lowercase")]
+enum View {
+    #[default]
+    Report,
+    Diff,
+    Transcript,
+}
+
+pub fn spec_of(tool: Tool) -> ToolSpec {
+    let (id, flag) = (json!({"type": "string"}), json!({"type": "boolean"}));
+    if tool == Tool::AgentStop {
+        return spec(
+            tool,
+            "Stops an agent that you started. Its work is saved.",
+            &["id"],
+            json!({"id": id}),
+        );
+    }
+    let description = "Gets an agent's report, diff or transcript, waiting for its end unless block is false. \
+                       take merges its change into your files.";
+    let view = json!({"type": "string", "enum": ["report", "diff", "transcript"]});
+    spec(tool, description, &["id"], json!({"id": id, "block": flag, "view": view, "take": flag}))
+}
+
+impl TreeTool {
+    /// Waits for `child` without holding a place in the queue. `None` if it outlasts `patience`.
+    pub(super) async fn await_report(
+        &self,
+        child: &Run,
+        patience: Duration,
+    ) -> Result<Option<String>, Fault> {
+        let finished = self.run.slot.lend(timeout(patience, child.finished())).await?;
+        Ok(finished.ok().map(|record| self.fetch_report(record)))
+    }
+
+    fn fetch_report(&self, record: &Record) -> String {
+        if record.state.is_final() {
+            self.run.mailbox.withdraw(&record.id);
+        }
+        report(record)
+    }
+
+    pub(super) async fn output(
+        &self,
+        session: &Session,
+        arguments: Value,
+    ) -> Result<Answer, Fault> {
+        let it: Arguments = parse(arguments)?;
+        let patience = if it.block == Some(false) {
+            Duration::ZERO
+        } else {
+            it.timeout.map_or(Duration::MAX, Duration::from_millis)
+        };
+        if let Some(job) = session.jobs.find(&it.id) {
+            return Ok(job.report(patience).await);
+        }
+        let store = &self.run.launch.site.store;
+        let member = self.tree.below(&self.run, &it.id).map_err(Fault::told)?;
+        if let Some(child) = member.live.as_ref().filter(|_| !patience.is_zero()) {
+            drop(self.run.slot.lend(timeout(patience, child.finished())).await?);
+        }
+        let record = member.record(store).map_err(Fault::told)?;
+        let text = match it.view {
+            _ if it.take => self.take(session, &record).await?,
+            View::Report => self.fetch_report(&record),
+            View::Diff => fence("agent-diff", &capped(self.diff(&record).await?, MAX_VIEW)),
+            View::Transcript => {
+                let text = transcript::as_text(&store.transcript(&record.id), MAX_VIEW)
+                    .map_err(Fault::told)?;
+                fence("agent-transcript", &text)
+            }
+        };
+        Ok(text.into())
+    }
+
+    pub(super) async fn stop(&self, session: &Session, arguments: Value) -> Result<Answer, Fault> {
+        let Arguments { id, .. } = parse(arguments)?;
+        if let Some(job) = session.jobs.find(&id) {
+            job.stop();
+            return Ok(job.report(Duration::MAX).await);
+        }
+        let member = self.tree.below(&self.run, &id).map_err(Fault::told)?;
+        if let Some(child) = &member.live {
+            child.stop(
+                Reason::Stopped
+                    .because(format!("{} stopped it", self.run.journal.record().label())),
+            );
+            child.finished().await;
+        }
+        Ok(self
+            .fetch_report(&member.record(&self.run.launch.site.store).map_err(Fault::told)?)
+            .into())
+    }
+
+    async fn diff(&self, _record: &Record) -> Result<String, Fault> {
+        Err(Fault::told("this build has no worktrees"))
+    }
+
+    async fn take(&self, _session: &Session, _record: &Record) -> Result<String, Fault> {
+        Err(Fault::told("this build has no worktrees"))
+    }
+}
