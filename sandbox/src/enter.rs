@@ -1,8 +1,8 @@
 //! The order in which a sandbox is built and entered.
 
 use std::io::{Read, Write};
-use std::net::{Ipv4Addr, TcpListener};
-use std::os::fd::AsFd;
+use std::net::TcpListener;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use landlock::RulesetCreated;
@@ -11,18 +11,20 @@ use nix::sys::prctl;
 use nix::sys::signal::SigSet;
 use nix::unistd::{Pid, getegid, geteuid, setsid};
 
+use crate::broker::{self, Broker, Leftovers, Sockets};
 use crate::confinement::{Confinement, Mode, Network};
 use crate::enforcement::{Enforcement, Host};
 use crate::error::{Doing, Error, Result};
 use crate::layout::Layout;
 use crate::mounts::Root;
-use crate::seccomp::Filter;
-use crate::{descriptors, namespaces, privileges, process, ruleset};
+use crate::seccomp::{self, Policy};
+use crate::{descriptors, namespaces, privileges, process, ruleset, tree};
 
 /// All that can be built before the confinement is known. The process that holds it is the warden.
 pub struct Sandbox {
     pub host: Host,
     root: Option<Root>,
+    copies_descriptors: bool,
 }
 
 /// The two sides of [`Sandbox::enter`].
@@ -33,6 +35,7 @@ pub enum Entered {
         confined: Pid,
         enforcement: Enforcement,
         doors: Vec<TcpListener>,
+        leftovers: Leftovers,
     },
 }
 
@@ -51,51 +54,53 @@ impl Sandbox {
         }
         let prepare = || {
             prctl::set_child_subreaper(true).doing("become a subreaper")?;
-            let root = match mode {
-                Mode::Namespaces => {
-                    namespaces::map_ids(user, group)?;
-                    namespaces::raise_loopback()?;
-                    Some(Root::prepare()?)
+            tree::check_visible()?;
+            let copies_descriptors = broker::copies_descriptors();
+            let mut root = None;
+            if mode == Mode::Namespaces {
+                if landlock_abi < 9 && !copies_descriptors {
+                    return Err(Error(
+                        "cannot check Unix sockets: pidfd_getfd is forbidden".into(),
+                    ));
                 }
-                Mode::Brokered => {
-                    return Err(Error(format!(
-                        "this host has no user namespaces: {}",
-                        no_namespaces.unwrap_or_default()
-                    )));
-                }
-            };
-            Ok(Self { host: Host { mode, landlock_abi, no_namespaces }, root })
+                namespaces::map_ids(user, group)?;
+                namespaces::raise_loopback()?;
+                root = Some(Root::prepare()?);
+            }
+            Ok(Self { host: Host { mode, landlock_abi, no_namespaces }, root, copies_descriptors })
         };
         Ok(Some(prepare()))
     }
 
     /// Forks the first confined process. The warden stays outside Landlock and seccomp.
     pub fn enter(self, confinement: &Confinement) -> Result<Entered> {
-        let Self { host, root } = self;
+        let Self { host, root, copies_descriptors } = self;
         let layout = Layout::of(confinement, host.mode)?;
-        let shared_memory = confinement.scratch.is_some();
         if let Some(root) = root {
-            root.enter(&layout, shared_memory)?;
+            root.enter(&layout)?;
         }
+        let mut sockets = Sockets::new(host.mode, copies_descriptors);
         let doors = match &confinement.network {
             Network::None => Vec::new(),
             Network::Loopback { doors } => {
-                doors.iter().map(|&port| open_door(port)).collect::<Result<_>>()?
+                doors.iter().map(|&port| sockets.open_door(port)).collect::<Result<_>>()?
             }
         };
+        let ruleset = ruleset::build(&host, &layout)?;
+        // The warden acts for the agent, so it keeps no more privilege than the agent has.
+        privileges::drop_all()?;
+
         let enforcement = Enforcement {
             mode: host.mode,
             landlock_abi: host.landlock_abi,
             exec: confinement.exec,
             sockets: confinement.network != Network::None,
         };
-        let ruleset = ruleset::build(&host, &layout, shared_memory)?;
-        // The warden acts for the agent, so it keeps no more privilege than the agent has.
-        privileges::drop_all()?;
-
-        let (mut outside, mut inside) = UnixStream::pair().doing("make a socket pair")?;
+        let root_group = geteuid().is_root().then(|| getegid().as_raw());
+        let policy = Policy { enforcement: &enforcement, copies_descriptors, root_group };
+        let (outside, mut inside) = UnixStream::pair().doing("make a socket pair")?;
         let Some(confined) = process::fork(CloneFlags::empty())? else {
-            if let Err(error) = restrict_self(ruleset, &enforcement, &inside) {
+            if let Err(error) = restrict_self(ruleset, policy, &inside) {
                 let _ = descriptors::send(inside.as_fd(), &[])
                     .and_then(|()| inside.write_all(error.0.as_bytes()));
                 process::exit(1);
@@ -103,31 +108,32 @@ impl Sandbox {
             return Ok(Entered::Inside);
         };
         drop(inside);
-        let mut problem = String::new();
-        descriptors::receive(outside.as_fd())
-            .and_then(|_| outside.read_to_string(&mut problem))
-            .doing("confine the tool server")?;
-        if !problem.is_empty() {
-            return Err(Error(problem));
+        let listener = await_restriction(outside)?;
+        if policy.needs_broker() {
+            broker::check_reach(confined)?;
         }
-        Ok(Entered::Warden { confined, enforcement, doors })
+        let leftovers = match listener {
+            Some(listener) => Broker::new(layout, root_group, sockets).start(listener)?,
+            None => Leftovers::default(),
+        };
+        Ok(Entered::Warden { confined, enforcement, doors, leftovers })
     }
 }
 
-fn open_door(port: u16) -> Result<TcpListener> {
-    TcpListener::bind((Ipv4Addr::LOCALHOST, port)).doing(format_args!("listen on port {port}"))
-}
-
-fn restrict_self(
-    ruleset: RulesetCreated,
-    enforcement: &Enforcement,
-    warden: &UnixStream,
-) -> Result<()> {
+fn restrict_self(ruleset: RulesetCreated, policy: Policy, warden: &UnixStream) -> Result<()> {
     // No process group then holds both the warden and something confined.
     setsid().doing("leave the warden's session")?;
     SigSet::empty().thread_set_mask().doing("unblock signals")?;
     ruleset.restrict_self().doing("enter the Landlock domain")?;
-    let listener = Filter::of(enforcement).install().doing("install the seccomp filter")?;
+    let listener = seccomp::install(policy)?;
     descriptors::send(warden.as_fd(), listener.as_ref().map(AsFd::as_fd).as_slice())
         .doing("answer the warden")
+}
+
+/// The child sends the broker's end of its filter, if there is one, then anything that went wrong.
+fn await_restriction(mut child: UnixStream) -> Result<Option<OwnedFd>> {
+    let (step, mut problem) = ("confine the tool server", String::new());
+    let listener = descriptors::receive(child.as_fd()).doing(step)?.pop();
+    child.read_to_string(&mut problem).doing(step)?;
+    if problem.is_empty() { Ok(listener) } else { Err(Error(problem)) }
 }

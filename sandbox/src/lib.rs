@@ -2,6 +2,7 @@
 //! This crate knows nothing of agents or git, and holds all of cordon's `unsafe`.
 #![allow(unsafe_code)]
 
+mod broker;
 mod confinement;
 pub mod descriptors;
 mod enforcement;
@@ -17,6 +18,7 @@ mod seccomp;
 pub mod terminal;
 pub mod tree;
 
+pub use broker::Leftovers;
 pub use confinement::{Access, Confinement, Grant, Mode, Network};
 pub use enforcement::{Enforcement, Host};
 pub use enter::{Entered, Sandbox};

@@ -67,9 +67,9 @@ impl Root {
     /// The root changes first, so that a link on the way to a mount point cannot lead to the host.
     /// No way back is left: that would take a capability or a descriptor, and Landlock grants
     /// nothing out there. `pivot_root` would add a wait for the kernel to unmount the host.
-    pub fn enter(self, layout: &Layout, shared_memory: bool) -> Result<()> {
+    pub fn enter(self, layout: &Layout) -> Result<()> {
         chroot(".").doing("enter the private root")?;
-        if shared_memory {
+        if layout.scratch.is_some() {
             mount_new("tmpfs", "/dev/shm", MsFlags::MS_NODEV, "mode=1777")?;
         }
         layout.grants.iter().try_for_each(|grant| self.bind(grant))?;

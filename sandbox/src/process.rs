@@ -52,7 +52,7 @@ pub fn exit(code: i32) -> ! {
 }
 
 /// A handle that names one process, even once its id is used again.
-pub(crate) fn pidfd(pid: Pid) -> nix::Result<OwnedFd> {
+pub(crate) fn pidfd(pid: Pid, flags: u32) -> nix::Result<OwnedFd> {
     // SAFETY: the call takes two numbers, and makes a descriptor.
-    unsafe { adopt(libc::syscall(libc::SYS_pidfd_open, pid.as_raw(), 0)) }
+    unsafe { adopt(libc::syscall(libc::SYS_pidfd_open, pid.as_raw(), flags)) }
 }

@@ -42,7 +42,7 @@ pub fn abi(cap: u32) -> Result<u32> {
 }
 
 /// With namespaces, the private root must have been entered.
-pub fn build(host: &Host, layout: &Layout, shared_memory: bool) -> Result<RulesetCreated> {
+pub fn build(host: &Host, layout: &Layout) -> Result<RulesetCreated> {
     let abi = ABI::from(host.landlock_abi.cast_signed());
     let mut ruleset = handling(host, abi).doing("create a Landlock ruleset")?;
     let read = AccessFs::from_read(abi);
@@ -58,7 +58,7 @@ pub fn build(host: &Host, layout: &Layout, shared_memory: bool) -> Result<Rulese
             // The private root holds nothing but what may be read.
             allow(Path::new("/"), read)?;
             allow(Path::new("/dev/pts"), device)?;
-            if shared_memory {
+            if layout.scratch.is_some() {
                 allow(Path::new("/dev/shm"), write)?;
             }
         }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::os::unix::fs::OpenOptionsExt;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
@@ -53,10 +53,7 @@ pub fn size(terminal: BorrowedFd) -> io::Result<(u16, u16)> {
 
 /// A descriptor that becomes readable when `child` exits, and leaves it to be reaped.
 pub fn exit_of(child: &Child) -> io::Result<OwnedFd> {
-    // SAFETY: the call takes two numbers, and no memory.
-    let pidfd = Errno::result(unsafe { libc::syscall(libc::SYS_pidfd_open, child.id(), 0) })?;
-    // SAFETY: the kernel has just made this descriptor, and nothing else owns it.
-    Ok(unsafe { OwnedFd::from_raw_fd(pidfd as RawFd) })
+    Ok(crate::process::pidfd(nix::unistd::Pid::from_raw(child.id().cast_signed()), 0)?)
 }
 
 /// Whether the caller asked that a hang-up be ignored, as `nohup` does.

@@ -10,7 +10,14 @@ use nix::sys::signal::{SigSet, Signal, kill};
 use nix::sys::time::{TimeSpec, TimeValLike};
 use nix::unistd::{Pid, getpid};
 
+use crate::error::{Doing, Result};
 use crate::process::pidfd;
+
+/// Checks that this kernel lists a process's children.
+pub(crate) fn check_visible() -> Result<()> {
+    nix::unistd::access("/proc/thread-self/children", nix::unistd::AccessFlags::F_OK)
+        .doing("list child processes; use a kernel with CONFIG_PROC_CHILDREN")
+}
 
 /// The threads of a process. One that has gone has none.
 pub fn threads(pid: Pid) -> impl Iterator<Item = fs::DirEntry> {
@@ -63,7 +70,7 @@ pub(crate) fn contains(pid: Pid) -> bool {
 pub fn signal(signals: &[Signal], spared: Option<Pid>) {
     for pid in descendants().into_iter().filter(|&pid| Some(pid) != spared) {
         // Pinned and then checked, so that an id that was used again never names a stranger.
-        let Some(pinned) = pidfd(pid).ok().filter(|_| contains(pid)) else { continue };
+        let Some(pinned) = pidfd(pid, 0).ok().filter(|_| contains(pid)) else { continue };
         for &signal in signals {
             // SAFETY: the call takes an open descriptor and numbers. The null pointer is allowed.
             unsafe {

@@ -76,10 +76,6 @@ pub fn compile(rule: &Rule) -> Vec<sock_filter> {
     backwards
 }
 
-pub fn notifies(instruction: &sock_filter) -> bool {
-    (u32::from(instruction.code), instruction.k) == (BPF_RET | BPF_K, libc::SECCOMP_RET_USER_NOTIF)
-}
-
 fn statement(code: u32, k: u32) -> sock_filter {
     sock_filter { code: code as u16, jt: 0, jf: 0, k }
 }

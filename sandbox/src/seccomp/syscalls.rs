@@ -13,19 +13,19 @@ pub const HARMLESS: &[c_long] = &[
     SYS_write, SYS_writev, SYNC_FILE_RANGE,
     // Paths.
     SYS_chdir, SYS_faccessat, SYS_faccessat2, SYS_fchdir, SYS_fgetxattr, SYS_flistxattr, SYS_fstat,
-    SYS_fstatfs, SYS_getcwd, SYS_getxattr, SYS_lgetxattr, SYS_linkat, SYS_listxattr, SYS_llistxattr,
+    SYS_fstatfs, SYS_getcwd, SYS_getxattr, SYS_lgetxattr, SYS_listxattr, SYS_llistxattr,
     SYS_mkdirat, SYS_mknodat, SYS_newfstatat, SYS_readlinkat, RENAMEAT, SYS_renameat2, SYS_statfs,
-    SYS_statx, SYS_symlinkat, SYS_umask, SYS_unlinkat,
+    SYS_statx, SYS_symlinkat, SYS_umask,
     // Waiting.
     SYS_epoll_create1, SYS_epoll_ctl, SYS_epoll_pwait, SYS_epoll_pwait2, SYS_eventfd2, SYS_futex,
-    SYS_futex_waitv, SYS_inotify_init1, SYS_inotify_rm_watch, SYS_io_cancel, SYS_io_destroy,
+    SYS_futex_waitv, SYS_inotify_rm_watch, SYS_io_cancel, SYS_io_destroy,
     SYS_io_getevents, SYS_io_setup, SYS_io_submit, SYS_ppoll, SYS_pselect6, SYS_restart_syscall,
     SYS_wait4, SYS_waitid,
     // Memory.
     SYS_brk, SYS_get_mempolicy, SYS_madvise, SYS_mbind, SYS_membarrier, SYS_memfd_create, SYS_mincore,
     SYS_mlock, SYS_mlock2, SYS_mlockall, SYS_mmap, SYS_mprotect, SYS_mremap, SYS_mseal, SYS_msync,
     SYS_munlock, SYS_munlockall, SYS_munmap, SYS_pkey_alloc, SYS_pkey_free, SYS_pkey_mprotect,
-    SYS_set_mempolicy,
+    SYS_set_mempolicy, SYS_shmdt,
     // Time.
     SYS_clock_getres, SYS_clock_gettime, SYS_clock_nanosleep, SYS_getitimer, SYS_gettimeofday,
     SYS_nanosleep, SYS_setitimer, SYS_timer_create, SYS_timer_delete, SYS_timer_getoverrun,
@@ -59,11 +59,19 @@ pub const HARMLESS: &[c_long] = &[
 pub const PRIVILEGED: &[c_long] = &[SYS_chroot, SYS_mount, SYS_pivot_root, SYS_setns, SYS_umount2];
 
 #[rustfmt::skip]
-pub const SYSTEM_V_AND_QUEUES: &[c_long] = &[
+pub const SYSTEM_V: &[c_long] = &[
     SYS_msgctl, SYS_msgget, SYS_msgrcv, SYS_msgsnd, SYS_semctl, SYS_semget, SYS_semop, SYS_semtimedop,
-    SYS_shmat, SYS_shmctl, SYS_shmdt, SYS_shmget, SYS_mq_getsetattr, SYS_mq_notify, SYS_mq_open,
-    SYS_mq_timedreceive, SYS_mq_timedsend, SYS_mq_unlink,
+    SYS_shmat, SYS_shmctl, SYS_shmget,
 ];
+
+#[rustfmt::skip]
+pub const MESSAGE_QUEUES: &[c_long] = &[
+    SYS_mq_getsetattr, SYS_mq_notify, SYS_mq_open, SYS_mq_timedreceive, SYS_mq_timedsend, SYS_mq_unlink,
+];
+
+/// Each names its target first.
+pub const SIGNALS: &[c_long] =
+    &[SYS_kill, SYS_tkill, SYS_tgkill, SYS_rt_sigqueueinfo, SYS_rt_tgsigqueueinfo];
 
 /// The calls that change modes, times and xattrs, which no Landlock ABI covers.
 #[rustfmt::skip]
@@ -107,11 +115,13 @@ mod architecture {
     #[rustfmt::skip]
     pub const OLDER_HARMLESS: &[c_long] = &[
         SYS_access, SYS_alarm, SYS_arch_prctl, SYS_dup2, SYS_epoll_create, SYS_epoll_wait, SYS_eventfd,
-        SYS_fork, SYS_getdents, SYS_getpgrp, SYS_inotify_init, SYS_link, SYS_lstat, SYS_mkdir, SYS_mknod,
+        SYS_fork, SYS_getdents, SYS_getpgrp, SYS_lstat, SYS_mkdir, SYS_mknod,
         SYS_pause, SYS_pipe, SYS_poll, SYS_readlink, SYS_rename, SYS_rmdir, SYS_select, SYS_signalfd,
-        SYS_stat, SYS_symlink, SYS_time, SYS_unlink, SYS_vfork, SYS_creat,
+        SYS_stat, SYS_symlink, SYS_time, SYS_vfork, SYS_creat,
     ];
     pub const OLDER_METADATA: &[c_long] = &[SYS_chmod, SYS_futimesat, SYS_utime, SYS_utimes];
+    pub const OLDER_LINKS: &[c_long] = &[SYS_link, SYS_unlink];
+    pub const INOTIFY_INITS: &[c_long] = &[SYS_inotify_init1, SYS_inotify_init];
     /// Each with the index of its flags.
     pub const OPENS: &[(c_long, u32)] = &[(SYS_openat, 2), (SYS_open, 1)];
     /// Each with the index of its user id, which the group id follows.
@@ -132,6 +142,8 @@ mod architecture {
 
     pub const OLDER_HARMLESS: &[c_long] = &[];
     pub const OLDER_METADATA: &[c_long] = &[];
+    pub const OLDER_LINKS: &[c_long] = &[];
+    pub const INOTIFY_INITS: &[c_long] = &[SYS_inotify_init1];
     pub const OPENS: &[(c_long, u32)] = &[(SYS_openat, 2)];
     pub const CHOWNS: &[(c_long, u32)] = &[(SYS_fchownat, 2), (SYS_fchown, 1)];
 }

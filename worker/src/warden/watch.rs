@@ -25,6 +25,7 @@ const LOOKS: (Duration, Duration) = (Duration::from_micros(200), Duration::from_
 pub fn run(sandbox: Sandbox, handed: Handed, mut keeper: UnixStream) -> ! {
     let Handed { mut channel, tools, hold } = handed;
     let _ = frame::write(&mut channel, &Ok::<_, Error>(&sandbox.host));
+    let mut leftovers = None;
     if let Ok(confinement) = frame::read::<Confinement>(&mut channel) {
         match sandbox.enter(&confinement) {
             Ok(Entered::Inside) => {
@@ -32,7 +33,8 @@ pub fn run(sandbox: Sandbox, handed: Handed, mut keeper: UnixStream) -> ! {
                 server::serve(tools);
                 process::exit(0);
             }
-            Ok(Entered::Warden { confined, enforcement, doors }) => {
+            Ok(Entered::Warden { confined, enforcement, doors, leftovers: made }) => {
+                leftovers = Some(made);
                 drop(tools);
                 let _ = frame::write(&mut channel, &Ok::<_, Error>(enforcement));
                 let _ = descriptors::send(
@@ -46,7 +48,7 @@ pub fn run(sandbox: Sandbox, handed: Handed, mut keeper: UnixStream) -> ! {
         }
     }
     if tree::end(PATIENCE) {
-        drop(hold);
+        drop((leftovers, hold));
         // The keeper passes this on once it has let go too.
         let _ =
             frame::write(&mut keeper, &spent()).or_else(|_| frame::write(&mut channel, &spent()));

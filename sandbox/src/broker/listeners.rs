@@ -1,0 +1,143 @@
+//! Asks the kernel which sockets are listening in this network namespace. The warden keeps no copy
+//! of a listener, since that would hold its port open after the agent closed it.
+
+use std::os::fd::{AsRawFd, BorrowedFd};
+
+use nix::errno::Errno;
+use nix::sys::socket::{
+    AddressFamily, MsgFlags, SockFlag, SockProtocol, SockType, recv, send, socket,
+};
+
+const HEADER: usize = 16;
+const SOCK_DIAG_BY_FAMILY: u16 = 20;
+const LISTENING: u32 = 1 << 10;
+
+/// A socket's identity, which is never used again.
+pub type Cookie = u64;
+
+#[derive(Debug, PartialEq)]
+pub enum Name {
+    Port(u16),
+    /// A socket file: its device as the kernel numbers it, and the low half of its inode number.
+    File {
+        device: u32,
+        inode: u32,
+    },
+    /// With its leading zero byte.
+    Abstract(Vec<u8>),
+}
+
+/// The name under which `listening` would list a socket file.
+pub fn file_name(file: &libc::stat, listening: &[(Name, Cookie)]) -> Name {
+    let (own, inode) =
+        (libc::major(file.st_dev) << 20 | libc::minor(file.st_dev), file.st_ino as u32);
+    let devices = listening.iter().filter_map(|(name, _)| match *name {
+        Name::File { device, inode: other } if other == inode => Some(device),
+        _ => None,
+    });
+    // On btrfs and overlayfs, `stat` reports another device, so a lone match is taken as it is.
+    let device = if let [only] = devices.collect::<Vec<_>>()[..] { only } else { own };
+    Name::File { device, inode }
+}
+
+pub fn cookie(socket: BorrowedFd) -> nix::Result<Cookie> {
+    let (mut cookie, mut length) = (0, size_of::<Cookie>() as libc::socklen_t);
+    // SAFETY: the call writes at most `length` bytes, which is the size of `cookie`.
+    let result = unsafe {
+        libc::getsockopt(
+            socket.as_raw_fd(),
+            libc::SOL_SOCKET,
+            libc::SO_COOKIE,
+            (&raw mut cookie).cast(),
+            &mut length,
+        )
+    };
+    Errno::result(result).map(|_| cookie)
+}
+
+pub fn tcp() -> nix::Result<Vec<(Name, Cookie)>> {
+    let of_family = |family: i32| {
+        // An `inet_diag_req_v2`, answered by `inet_diag_msg`s.
+        let request = [
+            &[family as u8, libc::IPPROTO_TCP as u8, 0, 0][..],
+            &LISTENING.to_ne_bytes(),
+            &[0; 48],
+        ]
+        .concat();
+        dump(&request, |message| {
+            Some((
+                Name::Port(u16::from_be_bytes(field(message, 4)?)),
+                u64::from_le_bytes(field(message, 44)?),
+            ))
+        })
+    };
+    let mut listeners = of_family(libc::AF_INET)?;
+    listeners.extend(of_family(libc::AF_INET6)?);
+    Ok(listeners)
+}
+
+pub fn unix() -> nix::Result<Vec<(Name, Cookie)>> {
+    const SHOW_NAME_AND_FILE: u32 = 3;
+    const NAME: u16 = 0;
+    const FILE: u16 = 1;
+    // A `unix_diag_req`, answered by `unix_diag_msg`s that attributes follow.
+    let request = [libc::AF_UNIX as u32, LISTENING, 0, SHOW_NAME_AND_FILE, 0, 0]
+        .map(u32::to_le_bytes)
+        .concat();
+    dump(&request, |message| {
+        let (cookie, mut rest) = (u64::from_le_bytes(field(message, 8)?), message.get(16..)?);
+        loop {
+            let length = usize::from(u16::from_ne_bytes(field(rest, 0)?));
+            match (u16::from_ne_bytes(field(rest, 2)?), rest.get(4..length)?) {
+                (NAME, name @ [0, ..]) => return Some((Name::Abstract(name.to_vec()), cookie)),
+                (FILE, file) => {
+                    let [inode, device] =
+                        [field(file, 0)?, field(file, 4)?].map(u32::from_ne_bytes);
+                    return Some((Name::File { device, inode }, cookie));
+                }
+                _ => rest = rest.get(length.next_multiple_of(4)..)?,
+            }
+        }
+    })
+}
+
+fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
+    bytes.get(offset..)?.first_chunk().copied()
+}
+
+fn dump<T>(request: &[u8], parse: impl Fn(&[u8]) -> Option<T>) -> nix::Result<Vec<T>> {
+    let kernel = socket(
+        AddressFamily::Netlink,
+        SockType::Datagram,
+        SockFlag::SOCK_CLOEXEC,
+        SockProtocol::NetlinkSockDiag,
+    )?;
+    let (length, flags) =
+        ((HEADER + request.len()) as u32, (libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16);
+    let message = [
+        &length.to_ne_bytes()[..],
+        &SOCK_DIAG_BY_FAMILY.to_ne_bytes(),
+        &flags.to_ne_bytes(),
+        &[0; 8],
+        request,
+    ];
+    send(kernel.as_raw_fd(), &message.concat(), MsgFlags::empty())?;
+    let (mut found, mut buffer) = (Vec::new(), [0; 8192]);
+    loop {
+        let received = recv(kernel.as_raw_fd(), &mut buffer, MsgFlags::empty())?;
+        let mut rest = &buffer[..received];
+        while let (Some(length), Some(kind)) = (field(rest, 0), field(rest, 4)) {
+            let length = u32::from_ne_bytes(length) as usize;
+            let body = rest.get(HEADER..length).ok_or(Errno::EPROTO)?;
+            // Both the end and an error carry a status.
+            if u16::from_ne_bytes(kind) != SOCK_DIAG_BY_FAMILY {
+                return match i32::from_ne_bytes(field(body, 0).ok_or(Errno::EPROTO)?) {
+                    0 => Ok(found),
+                    negated => Err(Errno::from_raw(-negated)),
+                };
+            }
+            found.extend(parse(body));
+            rest = rest.get(length.next_multiple_of(4)..).unwrap_or_default();
+        }
+    }
+}

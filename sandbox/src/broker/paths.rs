@@ -1,0 +1,82 @@
+//! Pins the file that a caller names, and tells where a pinned file really is.
+
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
+use std::path::{Path, PathBuf};
+
+use nix::errno::Errno;
+use nix::fcntl::{self, AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2, readlink};
+use nix::sys::stat::Mode;
+
+use super::call::Call;
+
+const PIN: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
+
+/// A file that stays the same one, whatever happens to its names.
+pub struct Pinned(pub OwnedFd);
+
+impl Pinned {
+    /// One of the caller's descriptors, or its current folder.
+    pub fn descriptor(call: &Call, number: RawFd) -> nix::Result<Self> {
+        let through_proc = |name: &str| {
+            let file = fcntl::open(&*format!("/proc/{}/{name}", call.thread), PIN, Mode::empty());
+            call.still_waiting().and(file.map_err(|_| Errno::EBADF))
+        };
+        if number == libc::AT_FDCWD {
+            return through_proc("cwd").map(Self);
+        }
+        match call.copy_descriptor(number) {
+            Err(Errno::EBADF) => Err(Errno::EBADF),
+            copied => copied.or_else(|_| through_proc(&format!("fd/{number}"))).map(Self),
+        }
+    }
+
+    /// `path` as the caller would resolve it from `folder`. The links in /proc that lead to
+    /// processes' files are not followed, since here they would be followed with the warden's rights.
+    pub fn path(call: &Call, folder: RawFd, path: &Path, follow: bool) -> nix::Result<Self> {
+        let (folder, path) = match own_descriptor(path) {
+            Some((number, rest)) if !rest.as_os_str().is_empty() => (number, rest),
+            Some((number, _)) if follow => return Self::descriptor(call, number),
+            _ => (folder, path),
+        };
+        let flags = if follow { PIN } else { PIN | OFlag::O_NOFOLLOW };
+        let how = OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_NO_MAGICLINKS);
+        match path.is_absolute() {
+            true => openat2(AT_FDCWD, path, how).map(Self),
+            false => openat2(Self::descriptor(call, folder)?.0, path, how).map(Self),
+        }
+    }
+
+    /// A path that leads the warden to this very file.
+    pub fn handle(&self) -> PathBuf {
+        format!("/proc/self/fd/{}", self.0.as_raw_fd()).into()
+    }
+
+    /// The real path. Landlock lets no file move into a grant, or out of one.
+    pub fn location(&self) -> nix::Result<PathBuf> {
+        readlink(&self.handle()).map(Into::into)
+    }
+
+    pub fn is_below<'a>(&self, mut folders: impl Iterator<Item = &'a Path>) -> nix::Result<bool> {
+        self.location().map(|location| folders.any(|folder| location.starts_with(folder)))
+    }
+
+    /// Opens the file, and never as the warden's own terminal.
+    pub fn open(&self, flags: i32) -> nix::Result<OwnedFd> {
+        let kept = OFlag::from_bits_truncate(flags)
+            & (OFlag::O_WRONLY | OFlag::O_RDWR | OFlag::O_NONBLOCK | OFlag::O_APPEND);
+        fcntl::open(&self.handle(), kept | OFlag::O_NOCTTY | OFlag::O_CLOEXEC, Mode::empty())
+    }
+}
+
+/// For a path that starts at one of the caller's own descriptors: its number, and the rest.
+pub fn own_descriptor(path: &Path) -> Option<(RawFd, &Path)> {
+    let standard = ["/dev/stdin", "/dev/stdout", "/dev/stderr"]
+        .iter()
+        .position(|name| path == Path::new(name));
+    if let Some(number) = standard {
+        return Some((number as RawFd, Path::new("")));
+    }
+    let folders = ["/proc/self/fd", "/proc/thread-self/fd", "/dev/fd"];
+    let mut rest = folders.iter().find_map(|folder| path.strip_prefix(folder).ok())?.iter();
+    Some((rest.next()?.to_str()?.parse().ok()?, rest.as_path()))
+}

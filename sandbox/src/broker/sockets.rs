@@ -1,0 +1,286 @@
+//! Lets the agent listen on loopback, and connect to its own listeners and the doors only.
+
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsStr;
+use std::net::{IpAddr, Ipv4Addr, TcpListener};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+
+use nix::errno::Errno;
+use nix::fcntl::{FcntlArg, fcntl};
+use nix::sys::socket::{
+    AddressFamily, SockFlag, SockType, SockaddrStorage, getsockname, getsockopt, setsockopt,
+    socketpair, sockopt,
+};
+use nix::sys::stat::fstat;
+
+use super::call::{Answer, Call};
+use super::kept::Kept;
+use super::listeners::{self, Cookie, Name};
+use super::paths::Pinned;
+use crate::confinement::Mode;
+use crate::descriptors::adopt;
+use crate::error::{Doing, Result};
+use crate::layout::Layout;
+
+/// How many connections may wait at once, each on a thread, for a listener whose queue is full.
+const MOST_WAITING: usize = 1024;
+
+pub struct Sockets {
+    mode: Mode,
+    /// The listeners that are the agent's, or doors. With namespaces, every one in view is.
+    own_tcp: HashSet<Cookie>,
+    own_unix: HashSet<Cookie>,
+    /// The real port of each door that the agent knows by another.
+    doors: HashMap<u16, u16>,
+    kept: Option<Kept>,
+    waiting: Arc<AtomicUsize>,
+}
+
+impl Sockets {
+    pub fn new(mode: Mode, copies_descriptors: bool) -> Self {
+        let kept = (!copies_descriptors).then(Kept::default);
+        Self {
+            mode,
+            own_tcp: HashSet::new(),
+            own_unix: HashSet::new(),
+            doors: HashMap::new(),
+            kept,
+            waiting: Arc::default(),
+        }
+    }
+
+    /// On the host's loopback, the port that the agent is to use may be taken, so any port serves.
+    pub fn open_door(&mut self, port: u16) -> Result<TcpListener> {
+        let step = format_args!("listen on port {port}");
+        let real = if self.mode == Mode::Namespaces { port } else { 0 };
+        let door = TcpListener::bind((Ipv4Addr::LOCALHOST, real)).doing(step)?;
+        self.own_tcp.insert(listeners::cookie(door.as_fd()).doing(step)?);
+        if port != real {
+            self.doors.insert(port, door.local_addr().doing(step)?.port());
+        }
+        Ok(door)
+    }
+
+    /// `socket`, where sockets are kept. The filter has checked the kind.
+    pub fn make(&mut self, call: &Call) -> nix::Result<Answer> {
+        // SAFETY: the call takes numbers, and makes a descriptor.
+        let socket = unsafe { adopt(libc::socket(call.int(0), call.int(1), call.int(2)).into()) }?;
+        let copy = self.kept.as_mut().ok_or(Errno::ENOSYS)?.keep(socket)?;
+        Ok(Answer::Descriptor(copy, call.int(1) & libc::SOCK_CLOEXEC != 0))
+    }
+
+    /// `bind`, where sockets are kept. Nothing is checked: a kept copy must just not be in the way.
+    pub fn bind(&mut self) -> nix::Result<Answer> {
+        self.kept.iter_mut().for_each(Kept::sweep);
+        Ok(Answer::Proceed)
+    }
+
+    pub fn listen(&mut self, call: &Call) -> nix::Result<Answer> {
+        let Some(socket) = self.pin(call)? else { return Ok(Answer::Value(0)) };
+        let address: SockaddrStorage = getsockname(socket.as_raw_fd())?;
+        let port = address
+            .as_sockaddr_in()
+            .map(|v4| v4.port())
+            .or(address.as_sockaddr_in6().map(|v6| v6.port()));
+        let (own, listening) = match port {
+            Some(_) => (&mut self.own_tcp, listeners::tcp()?),
+            None => (&mut self.own_unix, listeners::unix()?),
+        };
+        own.retain(|cookie| listening.iter().any(|(_, other)| other == cookie));
+        if let Some(port) = port {
+            // SO_REUSEPORT would otherwise take a share of a host service's connections.
+            if listening
+                .iter()
+                .any(|(name, cookie)| *name == Name::Port(port) && !own.contains(cookie))
+            {
+                return Err(Errno::EADDRINUSE);
+            }
+            hold_to_loopback(&socket)?;
+        }
+        // SAFETY: the call takes numbers only.
+        Errno::result(unsafe { libc::listen(socket.as_raw_fd(), call.int(1)) })?;
+        own.insert(listeners::cookie(socket.as_fd())?);
+        self.kept.iter_mut().for_each(|kept| kept.release(&socket));
+        Ok(Answer::Value(0))
+    }
+
+    pub fn connect(&mut self, call: &Call, layout: &Layout) -> nix::Result<Answer> {
+        let socket = self.pin(call)?.ok_or(Errno::EISCONN)?;
+        let length = usize::try_from(call.int(2))
+            .ok()
+            .filter(|length| (2..=size_of::<libc::sockaddr_storage>()).contains(length));
+        let mut address = call.bytes(1, length.ok_or(Errno::EINVAL)?)?;
+        let mut file = None;
+        match (i32::from(u16::from_ne_bytes([address[0], address[1]])), self.mode) {
+            (libc::AF_UNIX, _) => file = self.check_unix(call, &mut address, layout)?,
+            (_, Mode::Namespaces) | (libc::AF_UNSPEC | libc::AF_NETLINK, _) => {}
+            (family @ (libc::AF_INET | libc::AF_INET6), _) => {
+                self.check_tcp(family, &mut address)?;
+                hold_to_loopback(&socket)?;
+            }
+            _ => return Err(Errno::EAFNOSUPPORT),
+        }
+        self.kept.iter_mut().for_each(|kept| kept.release(&socket));
+        let blocks = fcntl(&socket, FcntlArg::F_GETFL)? & libc::O_NONBLOCK == 0;
+        let connect = move || {
+            // SAFETY: the buffer outlives the call, and the length is its own.
+            let result = Errno::result(unsafe {
+                libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as u32)
+            });
+            drop(file);
+            result.map(|_| Answer::Value(0))
+        };
+        if !blocks {
+            return connect();
+        }
+        // The listener may need the broker before it gets round to accepting.
+        let (call, waiting) = (call.clone(), Arc::clone(&self.waiting));
+        let wait = move || {
+            call.answer(connect());
+            waiting.fetch_sub(1, Ordering::Relaxed);
+        };
+        if self.waiting.fetch_add(1, Ordering::Relaxed) >= MOST_WAITING
+            || thread::Builder::new().spawn(wait).is_err()
+        {
+            self.waiting.fetch_sub(1, Ordering::Relaxed);
+            return Err(Errno::EAGAIN);
+        }
+        Ok(Answer::Later)
+    }
+
+    /// Nothing, for a kept socket that already listens or is connected.
+    fn pin(&self, call: &Call) -> nix::Result<Option<OwnedFd>> {
+        match &self.kept {
+            Some(kept) => kept.find(call, call.int(0)),
+            None => call.copy_descriptor(call.int(0)).map(Some),
+        }
+    }
+
+    /// Refuses with the errors that a private network gives. Points a door's address at the door.
+    fn check_tcp(&self, family: i32, address: &mut [u8]) -> nix::Result<()> {
+        let host = match family {
+            libc::AF_INET => {
+                address.get(4..).and_then(<[u8]>::first_chunk::<4>).map(|&v4| IpAddr::from(v4))
+            }
+            _ => address.get(8..).and_then(<[u8]>::first_chunk::<16>).map(|&v6| IpAddr::from(v6)),
+        };
+        if !is_local(host.ok_or(Errno::EINVAL)?) {
+            return Err(Errno::ENETUNREACH);
+        }
+        let asked = u16::from_be_bytes([address[2], address[3]]);
+        let port = self.doors.get(&asked).copied().unwrap_or(asked);
+        address[2..4].copy_from_slice(&port.to_be_bytes());
+        self.check_owner(&Name::Port(port), listeners::tcp()?, &self.own_tcp)
+    }
+
+    /// Points a path at its pinned file, which must stay open until the connection is made.
+    fn check_unix(
+        &self,
+        call: &Call,
+        address: &mut Vec<u8>,
+        layout: &Layout,
+    ) -> nix::Result<Option<Pinned>> {
+        let path = address[2..].split(|&byte| byte == 0).next().unwrap_or_default();
+        if path.is_empty() {
+            if self.mode == Mode::Brokered {
+                self.check_owner(
+                    &Name::Abstract(address[2..].to_vec()),
+                    listeners::unix()?,
+                    &self.own_unix,
+                )?;
+            }
+            return Ok(None);
+        }
+        let file = Pinned::path(call, libc::AT_FDCWD, Path::new(OsStr::from_bytes(path)), true)?;
+        let private = (self.mode == Mode::Namespaces).then_some(Path::new("/dev/shm"));
+        if !file.is_below(layout.writable().chain(private))? {
+            return Err(Errno::EACCES);
+        }
+        let listening = listeners::unix()?;
+        self.check_owner(
+            &listeners::file_name(&fstat(&file.0)?, &listening),
+            listening,
+            &self.own_unix,
+        )?;
+        address.splice(2.., file.handle().into_os_string().into_encoded_bytes());
+        Ok(Some(file))
+    }
+
+    /// Something must listen under `name`, and all that does must be the agent's.
+    fn check_owner(
+        &self,
+        name: &Name,
+        listening: Vec<(Name, Cookie)>,
+        own: &HashSet<Cookie>,
+    ) -> nix::Result<()> {
+        let mut named = listening.into_iter().filter(|(other, _)| other == name).peekable();
+        let ours = named.peek().is_some()
+            && named.all(|(_, cookie)| self.mode == Mode::Namespaces || own.contains(&cookie));
+        if ours { Ok(()) } else { Err(Errno::ECONNREFUSED) }
+    }
+}
+
+/// `socketpair`, for datagrams.
+pub fn make_pair(call: &Call) -> nix::Result<Answer> {
+    let flags = SockFlag::from_bits_truncate(call.int(1));
+    let ends: [OwnedFd; 2] =
+        socketpair(AddressFamily::Unix, SockType::SeqPacket, None, flags)?.into();
+    let give = |end: &OwnedFd| {
+        call.give(end.as_fd(), flags.contains(SockFlag::SOCK_CLOEXEC), false).map(i32::to_ne_bytes)
+    };
+    call.write(3, &[give(&ends[0])?, give(&ends[1])?].concat()).map(|()| Answer::Value(0))
+}
+
+/// Whatever address the socket has, it then uses only the loopback interface. Undoing this takes a
+/// capability.
+fn hold_to_loopback(socket: &OwnedFd) -> nix::Result<()> {
+    if getsockopt(socket, sockopt::BindToDevice).is_ok_and(|device| device == "lo") {
+        return Ok(());
+    }
+    setsockopt(socket, sockopt::BindToDevice, &"lo".into())
+}
+
+fn is_local(host: IpAddr) -> bool {
+    let host = host.to_canonical();
+    host.is_loopback() || host.is_unspecified()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_own_port_does_not_open_that_port_on_other_hosts() {
+        let mut sockets = Sockets::new(Mode::Brokered, true);
+        let door = sockets.open_door(0).unwrap();
+        let port = door.local_addr().unwrap().port().to_be_bytes();
+        let check = |host: &str| match host.parse().unwrap() {
+            IpAddr::V4(v4) => {
+                sockets.check_tcp(libc::AF_INET, &mut [&[0; 2], &port, &v4.octets()[..]].concat())
+            }
+            IpAddr::V6(v6) => sockets.check_tcp(
+                libc::AF_INET6,
+                &mut [&[0; 2], &port, &[0; 4][..], &v6.octets()].concat(),
+            ),
+        };
+        for local in ["127.0.0.1", "0.0.0.0", "::1", "::ffff:127.0.0.1"] {
+            assert_eq!(check(local), Ok(()), "{local}");
+        }
+        for other in [
+            "192.0.2.1",
+            "10.0.0.1",
+            "169.254.0.1",
+            "2001:db8::1",
+            "::ffff:192.0.2.1",
+            "::127.0.0.1",
+            "fe80::1",
+        ] {
+            assert_eq!(check(other), Err(Errno::ENETUNREACH), "{other}");
+        }
+    }
+}
