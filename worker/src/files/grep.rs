@@ -1,12 +1,13 @@
 //! `Grep`: a regular expression over the files of a tree, on ripgrep's crates.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, BufReader};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 
 use cordon_ipc::files::{Grep, GrepOutput};
+use globset::GlobSet;
 use grep_matcher::Matcher;
 use grep_regex::{RegexMatcher, RegexMatcherBuilder};
 use grep_searcher::{BinaryDetection, Searcher, SearcherBuilder, Sink, SinkContext, SinkMatch};
@@ -36,8 +37,9 @@ pub fn grep(paths: &Paths, query: &Grep, cancelled: &AtomicBool) -> Result<Strin
     let excludes = glob.is_some_and(|glob| glob.starts_with('!'));
     let glob = glob.map(|glob| list::matcher(glob.trim_start_matches('!'))).transpose()?;
     let selected = |path: &Path| {
-        let forms = || [path.strip_prefix(&start).unwrap_or(path), paths.shorten(path)];
-        glob.as_ref().is_none_or(|glob| forms().iter().any(|form| glob.is_match(form)) != excludes)
+        let (from_start, from_cwd) = (paths::below(&start, path), paths.shorten(path));
+        let matches = |glob: &GlobSet| glob.is_match(from_start) || from_cwd.as_os_str() != from_start.as_os_str() && glob.is_match(from_cwd);
+        glob.as_ref().is_none_or(|glob| matches(glob) != excludes)
             && !types.matched(path, false).is_ignore()
     };
 
@@ -64,7 +66,8 @@ pub fn grep(paths: &Paths, query: &Grep, cancelled: &AtomicBool) -> Result<Strin
                 count: 0,
                 binary: false,
             };
-            searcher.search_reader(&regex, Cancellable(file, cancelled), &mut found)?;
+            // The searcher first reads three bytes to look for a byte order mark.
+            searcher.search_reader(&regex, Cancellable(BufReader::new(file), cancelled), &mut found)?;
             Ok(found.into_rows(entry.depth() == 0))
         }
     })

@@ -82,7 +82,7 @@ pub fn glob(
     Walk { paths, start: &start, limit: None, cancelled }.rows(|| {
         |entry: &ignore::DirEntry| {
             let path = entry.path();
-            let found = matcher.is_match(path.strip_prefix(&start).unwrap_or(path));
+            let found = matcher.is_match(paths::below(&start, path));
             Ok(found.then(|| paths.show(path)).into_iter().collect())
         }
     })

@@ -1,7 +1,9 @@
 //! Turns the paths that a model types into resolved ones, and keeps hidden paths out of reach.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Component, Path, PathBuf};
 
@@ -116,12 +118,21 @@ impl Paths {
     }
 
     pub fn shorten<'a>(&self, path: &'a Path) -> &'a Path {
-        path.strip_prefix(&self.scope.cwd).unwrap_or(path)
+        below(&self.scope.cwd, path)
     }
 
     /// Words a failure to `verb` the resolved `path`.
     pub fn failed(&self, verb: &str, path: &Path) -> impl Fn(io::Error) -> String {
         move |error| format!("cannot {verb} {}: {error}", self.show(path))
+    }
+}
+
+/// `path` named from `folder` if it lies there, and otherwise whole. Both are resolved, so their
+/// bytes can be compared, which is far quicker than parsing their components.
+pub fn below<'a>(folder: &Path, path: &'a Path) -> &'a Path {
+    match path.as_os_str().as_bytes().strip_prefix(folder.as_os_str().as_bytes()) {
+        Some([b'/', rest @ ..] | rest @ []) => Path::new(OsStr::from_bytes(rest)),
+        _ => path,
     }
 }
 

@@ -36,10 +36,8 @@ impl Walk<'_> {
         let first = Mutex::new(BTreeMap::<(PathBuf, usize), String>::new());
         let lock = || first.lock().unwrap_or_else(PoisonError::into_inner);
         let needed = self.rows_needed();
-        let too_late = |path: &Path| {
-            let rows = lock();
-            rows.len() == needed && rows.last_key_value().is_some_and(|(key, _)| key.0 < *path)
-        };
+        let full = AtomicBool::new(false);
+        let too_late = |path: &Path| full.load(Ordering::Relaxed) && lock().last_key_value().is_some_and(|(key, _)| key.0 < *path);
         let unreadable = AtomicU64::new(0);
 
         let mut builder = WalkBuilder::new(self.start);
@@ -48,7 +46,7 @@ impl Walk<'_> {
         builder.hidden(false).require_git(in_repository).current_dir(self.start);
         builder.build_parallel().run(|| {
             let mut visit = visitor();
-            let (lock, too_late, unreadable) = (&lock, &too_late, &unreadable);
+            let (lock, full, too_late, unreadable) = (&lock, &full, &too_late, &unreadable);
             Box::new(move |entry| {
                 if self.cancelled.load(Ordering::Relaxed) {
                     return WalkState::Quit;
@@ -78,6 +76,7 @@ impl Walk<'_> {
                     rows.insert((path.to_owned(), index), row);
                     if rows.len() > needed {
                         rows.pop_last();
+                        full.store(true, Ordering::Relaxed);
                     }
                 }
                 WalkState::Continue
