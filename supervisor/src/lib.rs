@@ -15,6 +15,7 @@ pub mod network;
 pub mod policy;
 pub mod project;
 pub mod record;
+pub mod resources;
 pub mod rule;
 pub mod text;
 pub mod toolchain;

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use serde_json::Value;
 
 use super::values::{Depth, List, Protected, Route, Rules, Span, Variable};
-use super::{MAX_CONCURRENT, MAX_DEPTH};
+use super::{MAX_CONCURRENT, MAX_DEPTH, Size};
 use crate::model::ModelId;
 use crate::rule::{Autonomy, HostPattern};
 
@@ -83,6 +83,10 @@ keys! {
     "carry" carry: List<String> = grant;
     "setup" setup: List<String> = grant;
     "reuse" reuse: bool = restriction;
+    "limits.memory" memory: Size = restriction;
+    "limits.max_procs" max_procs: NonZeroU32 = restriction;
+    "limits.max_disk" max_disk: Size = restriction;
+    "limits.max_output" max_output: Size = restriction;
     "require_cgroup" require_cgroup: bool = restriction;
     /// A grant, because it decides who is sent the code and who is paid.
     "model" model: ModelId = grant;

@@ -2,6 +2,7 @@
 
 mod keys;
 mod layer;
+mod size;
 mod trust;
 mod values;
 
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 pub use self::keys::Settings;
 pub use self::layer::{Layer, Owner};
+pub use self::size::Size;
 pub use self::trust::{Grants, Trust};
 pub use self::values::Span;
 pub use self::values::{Complexity, Depth, List, Route, Variable};

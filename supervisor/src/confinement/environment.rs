@@ -2,11 +2,9 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::path::Path;
-
-use cordon_sandbox::Mode;
 
 use super::Inputs;
+use crate::toolchain::Lent;
 use crate::worker::system;
 
 /// The caller's variables that say how to show text, and hold nothing else.
@@ -28,19 +26,22 @@ const HARMLESS: &[&str] = &[
 ];
 
 /// A later entry overrides an earlier one.
-pub fn of(inputs: &Inputs) -> Vec<(OsString, OsString)> {
+pub fn of(inputs: &Inputs, lent: Lent) -> Vec<(OsString, OsString)> {
     let passed = |name: &str| Some((name.into(), env::var_os(name)?));
-    let tmp = match inputs.mode {
-        Mode::Namespaces => Path::new("/tmp"),
-        Mode::Brokered => &inputs.scratch.tmp,
-    };
+    let mut path = lent.path;
+    for folder in env::split_paths(system::PATH) {
+        if !path.contains(&folder) {
+            path.push(folder);
+        }
+    }
     let mut variables: Vec<(OsString, OsString)> = vec![
-        ("PATH".into(), system::PATH.into()),
+        ("PATH".into(), env::join_paths(path).unwrap_or_else(|_| system::PATH.into())),
         ("HOME".into(), inputs.scratch.home.clone().into()),
-        ("TMPDIR".into(), tmp.into()),
+        ("TMPDIR".into(), inputs.tmp().into()),
         ("PWD".into(), inputs.workspace.cwd().into()),
     ];
     variables.extend(HARMLESS.iter().copied().filter_map(passed));
+    variables.extend(lent.env);
     variables.extend(inputs.workspace.env());
     variables.extend(inputs.policy.env.iter().filter_map(|entry| match entry.split_once('=') {
         Some((name, value)) => Some((name.into(), value.into())),

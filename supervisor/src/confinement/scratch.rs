@@ -20,7 +20,11 @@ impl Scratch {
         Self { home: folder.join("home"), tmp: folder.join("tmp") }
     }
 
+    /// What an earlier sandbox left is removed first, since cordon itself writes in the new home.
     pub fn create(&self) -> Result<()> {
+        if self.home.symlink_metadata().is_ok() {
+            self.remove()?;
+        }
         create_private(&self.home).and_then(|()| create_private(&self.tmp))
     }
 

@@ -1,11 +1,13 @@
 //! The work of `exec`: one command, whose streams are relayed and whose output is recorded.
 
+use std::collections::VecDeque;
 use std::ffi::OsString;
 use std::future::pending;
 
 use cordon_ipc::cap::Capped;
 use cordon_ipc::tools::{Stdio, Stream};
 
+use crate::confinement::Reach;
 use crate::record::{Ending, Event, Input, Journal, Reason};
 use crate::tools::Session;
 use crate::worker::client::Step;
@@ -34,11 +36,14 @@ pub async fn work(session: &Session, argv: &[OsString], stdio: Stdio) -> Result<
         pending().await
     };
     let mut log = Log { journal, recorded: 0, rest: Capped::new(REST), torn: Default::default() };
+    let mut tail = VecDeque::new();
     let relay = async {
         loop {
             match call.step().await? {
                 Step::Output(stream, bytes) => {
                     log.push(stream, &bytes);
+                    tail.extend(&bytes[bytes.len().saturating_sub(Reach::TAIL)..]);
+                    tail.drain(..tail.len().saturating_sub(Reach::TAIL));
                     if !observer.output(stream, bytes).await {
                         return Err(Reason::Stopped.because("nothing reads its output any more"));
                     }
@@ -52,6 +57,7 @@ pub async fn work(session: &Session, argv: &[OsString], stdio: Stdio) -> Result<
     if code == 0 {
         Ok(())
     } else {
+        session.explain(String::from_utf8_lossy(tail.make_contiguous()).into_owned());
         Err(Reason::Exit.because(format!("the command exited with {code}")))
     }
 }

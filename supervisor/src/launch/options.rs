@@ -1,11 +1,12 @@
 //! What a user may say about one launch. The comments on fields are the command line's help.
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::Args;
 
-use crate::config::Span;
+use crate::config::{Size, Span};
 use crate::policy::{Autonomy, Flags};
 use crate::workspace::{History, Kind};
 
@@ -37,6 +38,18 @@ pub struct Options {
     /// The time between SIGTERM and SIGKILL [default: 5s]
     #[arg(long, value_name = "TIME")]
     pub grace: Option<Span>,
+    /// Stop when its processes hold more memory than this, such as 2G
+    #[arg(long, value_name = "SIZE")]
+    pub memory: Option<Size>,
+    /// Stop when it has more processes than this [default: 4096]
+    #[arg(long, value_name = "N")]
+    pub max_procs: Option<NonZeroU32>,
+    /// Stop when the files that it has written take more than this
+    #[arg(long, value_name = "SIZE")]
+    pub max_disk: Option<Size>,
+    /// Stop when its commands have printed more than this
+    #[arg(long, value_name = "SIZE")]
+    pub max_output: Option<Size>,
     /// Let it read this file or folder
     #[arg(long, value_name = "PATH")]
     pub allow_read: Vec<PathBuf>,
@@ -86,6 +99,10 @@ impl Options {
             env: self.env.clone(),
             plan: agent.plan,
             max_turns: agent.max_turns,
+            memory: self.memory,
+            max_procs: self.max_procs,
+            max_disk: self.max_disk,
+            max_output: self.max_output,
         }
     }
 }

@@ -4,7 +4,8 @@ use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cordon_sandbox::Mode;
+use cordon_sandbox::{Access, Confinement, Enforcement, Mode};
+use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until, timeout};
 
 use super::run::{Run, Standing};
@@ -12,6 +13,7 @@ use super::{Task, agent, command, place, result};
 use crate::confinement::{Derived, Inputs, Scratch};
 use crate::error::{Context, Result};
 use crate::record::{Ending, Event, FORMAT, Reason, State};
+use crate::resources::Watch;
 use crate::tools::{Handler, Session};
 use crate::worker::client::Client;
 use crate::worker::warden::{Starting, Warden};
@@ -31,7 +33,9 @@ impl Run {
         let scratch = Scratch::of(&self.journal.folder());
         let worked = match self.confine(starting, mode, &workspace, &scratch).await {
             // Unless every process is proven dead, the tree is left as it is, for recovery.
-            Ok((warden, session)) => self.work(warden, &session, tools, started).await?,
+            Ok((warden, watch, session)) => {
+                self.work(warden, watch, &session, tools, started).await?
+            }
             Err(error) => Err(error.into()),
         };
         self.slot.release();
@@ -62,17 +66,16 @@ impl Run {
         mode: Mode,
         workspace: &Arc<Workspace>,
         scratch: &Scratch,
-    ) -> Result<(Warden, Arc<Session>)> {
+    ) -> Result<(Warden, Watch, Arc<Session>)> {
         let (site, policy) = (&self.launch.site, &self.launch.policy);
         place::announce(self, workspace)?;
         policy.notices.iter().for_each(|notice| self.journal.emit(Event::note(notice)));
         let inputs =
             Inputs { dirs: &site.dirs, project: &site.project, policy, workspace, scratch, mode };
-        let Derived { confinement, env, scope } = inputs.derive()?;
-        if confinement.scratch.is_some() {
-            scratch.create()?;
-        }
-        let confined = starting.confine(&confinement).await?;
+        let derived = inputs.derive()?;
+        let confined = starting.confine(&derived.confinement).await?;
+        let watch = Watch::new(confined.warden.pid(), &policy.limits, derived.writable())?;
+        let Derived { confinement, env, scope, reach } = derived;
         let record = self.journal.record();
         self.journal.emit(Event::Started {
             format: FORMAT,
@@ -80,8 +83,7 @@ impl Run {
             agent: record.agent,
             model: record.model,
             policy: serde_json::to_value(policy).context(|| "cannot record the policy")?,
-            enforcement: serde_json::to_value(&confined.enforcement)
-                .context(|| "cannot record the sandbox")?,
+            enforcement: describe(&confined.enforcement, &confinement, &watch),
         });
         let client = Client::new(confined.tools);
         if self.launch.task.agent().is_some() {
@@ -94,19 +96,21 @@ impl Run {
             root: workspace.root().to_owned(),
             cwd: workspace.cwd().to_owned(),
             env,
+            reach,
             grace: self.launch.options.grace(),
             jobs: Default::default(),
         });
         let (workspace, warden_pid) = (Arc::clone(workspace), confined.warden.pid());
         *self.standing.lock() =
             Some(Standing { session: Arc::clone(&session), workspace, warden_pid });
-        Ok((confined.warden, session))
+        Ok((confined.warden, watch, session))
     }
 
     /// Does the task, then ends the sandbox and the children. The inner result is the task's.
     async fn work(
         &self,
         warden: Warden,
+        mut watch: Watch,
         session: &Session,
         tools: Vec<Box<dyn Handler>>,
         started: Instant,
@@ -120,8 +124,11 @@ impl Run {
         let (outcome, cut_short) = tokio::select! {
             biased;
             ending = self.interruption(started) => (Err(ending), true),
+            ending = watch.breach(session.client.activity()) => (Err(ending), true),
             outcome = &mut task => (outcome, false),
         };
+        let harmful = outcome.as_ref().is_err_and(|ending| ending.reason.is_resource());
+        let grace = if harmful { Duration::ZERO } else { session.grace };
         // From here the warden does the signalling, so a dropped call must not reach the worker.
         session.client.close();
         self.mailbox.close();
@@ -130,7 +137,7 @@ impl Run {
         let task = is_heard_out.then_some(task);
         let over = tokio::sync::SetOnce::new();
         let stop = async {
-            let spent = warden.stop(session.grace, self.stopper.hurry.cancelled()).await;
+            let spent = warden.stop(grace, self.stopper.hurry.cancelled()).await;
             let _ = over.set(());
             spent
         };
@@ -142,10 +149,12 @@ impl Run {
         *self.standing.lock() = None;
         let spent = spent?;
         self.journal.amend(|record| {
-            record.cpu_ms += spent.cpu.as_millis() as u64;
-            record.peak_memory_bytes = record.peak_memory_bytes.max(spent.peak_memory);
+            record.cpu_ms += spent.cpu.max(watch.cpu()).as_millis() as u64;
+            record.peak_memory_bytes =
+                record.peak_memory_bytes.max(spent.peak_memory).max(watch.peak_memory());
         });
-        Ok(outcome)
+        let activity = *session.client.activity().borrow();
+        Ok(if cut_short { outcome } else { watch.last_look(activity).await.and(outcome) })
     }
 
     async fn interruption(&self, started: Instant) -> Ending {
@@ -161,4 +170,20 @@ impl Run {
             }
         }
     }
+}
+
+/// What holds a sandbox, for its transcript.
+fn describe(enforcement: &Enforcement, confinement: &Confinement, watch: &Watch) -> Value {
+    let mut described = json!(enforcement);
+    let promises =
+        enforcement.promises().into_iter().chain([("resources", watch.mechanism().into())]);
+    described["promises"] = promises.collect();
+    described["kernel"] =
+        json!(nix::sys::utsname::uname().ok().as_ref().map(|it| it.release().to_string_lossy()));
+    for (name, access) in [("readable", Access::Read), ("writable", Access::Write)] {
+        let grants = confinement.grants.iter().filter(|grant| grant.access == access);
+        described[name] =
+            grants.map(|grant| grant.visible(enforcement.mode).to_string_lossy()).collect();
+    }
+    described
 }

@@ -4,21 +4,24 @@
 mod check;
 mod grants;
 mod level;
+mod limits;
 mod model;
 mod network;
 mod paths;
 mod resolve;
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize, Serializer};
 
 pub use self::check::{Action, Decision};
+pub use self::limits::Limits;
 pub use self::model::{Choice, choose_model};
 pub use self::network::Network;
-pub use crate::config::Complexity;
+pub use crate::config::{Complexity, Size};
 use crate::definition::Asks;
 use crate::rule::Place;
 pub use crate::rule::{Autonomy, HostPattern, Rule, Tool};
@@ -36,6 +39,10 @@ pub struct Flags {
     pub env: Vec<String>,
     pub plan: bool,
     pub max_turns: Option<u32>,
+    pub memory: Option<Size>,
+    pub max_procs: Option<NonZeroU32>,
+    pub max_disk: Option<Size>,
+    pub max_output: Option<Size>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -52,6 +59,7 @@ pub struct Policy {
     /// `.gitignore` patterns that the result must not change.
     pub protect: Vec<String>,
     pub network: Network,
+    pub limits: Limits,
     /// Read-only, with all below it.
     pub plan: bool,
     /// How many agents stand above it.

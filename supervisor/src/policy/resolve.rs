@@ -69,6 +69,7 @@ impl Policy {
             env: Vec::new(),
             protect: parent.as_ref().map(|parent| parent.protect.clone()).unwrap_or_default(),
             network: Network::default(),
+            limits: Default::default(),
             plan: flags.plan
                 || definition.is_some_and(|it| it.plan)
                 || parent.as_ref().is_some_and(|it| it.plan),
@@ -91,6 +92,7 @@ impl Policy {
             policy.take_definition(definition);
         }
         policy.settle_level(config, definition, flags);
+        policy.settle_limits(config, flags);
         policy.gather_grants(config, flags)?;
         policy.gather_hosts(config, flags)?;
         policy.settle_tools(config, definition, flags);

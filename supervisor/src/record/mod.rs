@@ -103,6 +103,10 @@ pub enum Reason {
     Timeout,
     MaxTurns,
     MaxTokens,
+    Memory,
+    Processes,
+    Disk,
+    Output,
     /// A person or a parent asked for the stop.
     Stopped,
     /// The supervisor died.
@@ -164,7 +168,12 @@ impl State {
 
 impl Reason {
     pub fn is_limit(self) -> bool {
-        matches!(self, Self::Timeout | Self::MaxTurns | Self::MaxTokens)
+        self.is_resource() || matches!(self, Self::Timeout | Self::MaxTurns | Self::MaxTokens)
+    }
+
+    /// Whether the run was harming the host, and so gets no grace period.
+    pub fn is_resource(self) -> bool {
+        matches!(self, Self::Memory | Self::Processes | Self::Disk | Self::Output)
     }
 
     pub fn because(self, message: impl Into<String>) -> Ending {

@@ -76,7 +76,7 @@ impl Handler for Bash {
                 Some(status) => describe(status),
                 None => format!("timed out after {} ms", limit.as_millis()),
             };
-            Err(Fault::Told(with_status(&output, &failure)))
+            Err(Fault::Told(session.explain(with_status(&output, &failure))))
         })
     }
 }

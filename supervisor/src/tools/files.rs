@@ -141,7 +141,7 @@ impl Handler for &'static FileTool {
                 .client
                 .file(call)
                 .await?
-                .map_err(|text| Fault::Told(capped(text, MAX_TEXT)))?
+                .map_err(|text| Fault::Told(session.explain(capped(text, MAX_TEXT))))?
             {
                 FileReply::Text(text) => Ok(capped(text, MAX_TEXT).into()),
                 FileReply::Image { media_type, bytes } => {

@@ -9,6 +9,7 @@ use cordon_ipc::tools::{Command, Stdio};
 
 use super::jobs::Jobs;
 use crate::approval;
+use crate::confinement::Reach;
 use crate::policy::{Action, Policy};
 use crate::record::{Denial, Journal};
 use crate::worker::client::Client;
@@ -22,6 +23,7 @@ pub struct Session {
     /// Where commands start, as the worker sees it.
     pub cwd: PathBuf,
     pub env: Vec<(OsString, OsString)>,
+    pub reach: Reach,
     pub grace: Duration,
     pub jobs: Jobs,
 }
@@ -30,6 +32,16 @@ impl Session {
     /// Checks the policy, and asks a person if it says to.
     pub async fn permit(&self, what: &str, action: &Action<'_>) -> Result<(), Denial> {
         approval::permit(&self.journal, what, self.policy.check(action)).await
+    }
+
+    /// Records what the sandbox refused, going by a failure's text, and returns that text with an
+    /// explanation of each refusal.
+    pub fn explain(&self, mut failure: String) -> String {
+        for denial in self.reach.explain(&failure) {
+            failure += &format!("\n[the sandbox {denial}]");
+            self.journal.deny(denial);
+        }
+        failure
     }
 
     /// A command in the agent's folder and environment.

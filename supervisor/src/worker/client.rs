@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use tokio::io::{AsyncWriteExt, BufReader};
 use tokio::net::UnixStream;
 use tokio::net::unix::{OwnedReadHalf, OwnedWriteHalf};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
 use super::channel;
 use crate::error::{Error, Result};
@@ -27,6 +27,16 @@ pub struct Client {
     /// Frames to write. `None` closes the writing half.
     outbox: mpsc::UnboundedSender<Option<Vec<u8>>>,
     calls: Arc<Mutex<Calls>>,
+    activity: watch::Sender<Activity>,
+}
+
+/// What a worker's commands have done so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Activity {
+    pub started: u64,
+    pub running: u64,
+    /// In bytes.
+    pub printed: u64,
 }
 
 #[derive(Default)]
@@ -50,6 +60,7 @@ pub struct Call {
     replies: mpsc::Receiver<Reply>,
     input_taken: Option<mpsc::Receiver<()>>,
     answered: bool,
+    is_command: bool,
 }
 
 /// A running command's standard input. Dropping it closes the input.
@@ -72,7 +83,11 @@ impl Client {
         let calls = Arc::default();
         tokio::spawn(write_frames(frames, writer));
         tokio::spawn(route_replies(reader, Arc::clone(&calls)));
-        Self { outbox, calls }
+        Self { outbox, calls, activity: watch::Sender::default() }
+    }
+
+    pub fn activity(&self) -> watch::Receiver<Activity> {
+        self.activity.subscribe()
     }
 
     pub fn set_scope(&self, scope: Scope) -> Result<()> {
@@ -100,7 +115,10 @@ impl Client {
     }
 
     pub fn run(&self, command: Command) -> Result<Call> {
-        let call = self.open();
+        let mut call = self.open();
+        call.is_command = true;
+        self.activity
+            .send_modify(|now| (now.started, now.running) = (now.started + 1, now.running + 1));
         self.send(&Request::Run(call.id, command)).map_err(broken)?;
         Ok(call)
     }
@@ -124,7 +142,14 @@ impl Client {
             calls.open.insert(id, Route { replies, input_taken });
         }
         let input_taken = Some(input_receiver);
-        Call { client: self.clone(), id, replies: reply_receiver, input_taken, answered: false }
+        Call {
+            client: self.clone(),
+            id,
+            replies: reply_receiver,
+            input_taken,
+            answered: false,
+            is_command: false,
+        }
     }
 
     /// A closed channel is not reported here: the call that waits for a reply learns of it.
@@ -138,7 +163,10 @@ impl Call {
     /// Safe to drop and call again.
     pub async fn step(&mut self) -> Result<Step> {
         match self.reply().await? {
-            Reply::Output(stream, bytes) => Ok(Step::Output(stream, bytes)),
+            Reply::Output(stream, bytes) => {
+                self.client.activity.send_modify(|now| now.printed += bytes.len() as u64);
+                Ok(Step::Output(stream, bytes))
+            }
             Reply::Exit(status) => Ok(Step::Exit(status)),
             _ => Err(broken("it answered a command as a file call")),
         }
@@ -165,6 +193,9 @@ impl Call {
 impl Drop for Call {
     fn drop(&mut self) {
         self.client.calls.lock().open.remove(&self.id);
+        if self.is_command {
+            self.client.activity.send_modify(|now| now.running -= 1);
+        }
         if !self.answered {
             self.cancel(Duration::from_secs(1));
         }

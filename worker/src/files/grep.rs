@@ -38,7 +38,10 @@ pub fn grep(paths: &Paths, query: &Grep, cancelled: &AtomicBool) -> Result<Strin
     let glob = glob.map(|glob| list::matcher(glob.trim_start_matches('!'))).transpose()?;
     let selected = |path: &Path| {
         let (from_start, from_cwd) = (paths::below(&start, path), paths.shorten(path));
-        let matches = |glob: &GlobSet| glob.is_match(from_start) || from_cwd.as_os_str() != from_start.as_os_str() && glob.is_match(from_cwd);
+        let matches = |glob: &GlobSet| {
+            glob.is_match(from_start)
+                || from_cwd.as_os_str() != from_start.as_os_str() && glob.is_match(from_cwd)
+        };
         glob.as_ref().is_none_or(|glob| matches(glob) != excludes)
             && !types.matched(path, false).is_ignore()
     };
@@ -67,7 +70,11 @@ pub fn grep(paths: &Paths, query: &Grep, cancelled: &AtomicBool) -> Result<Strin
                 binary: false,
             };
             // The searcher first reads three bytes to look for a byte order mark.
-            searcher.search_reader(&regex, Cancellable(BufReader::new(file), cancelled), &mut found)?;
+            searcher.search_reader(
+                &regex,
+                Cancellable(BufReader::new(file), cancelled),
+                &mut found,
+            )?;
             Ok(found.into_rows(entry.depth() == 0))
         }
     })

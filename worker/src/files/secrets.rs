@@ -29,16 +29,20 @@ const ENDS: &[&str] = &[
 
 pub fn is_guarded(root: &Path, path: &Path) -> bool {
     let mut names = below(root, path).as_os_str().as_bytes().split(|byte| *byte == b'/');
-    names.clone().any(|name| name == b".git") || names.any(suggests_secret) && is_ignored(root, path).unwrap_or(true)
+    names.clone().any(|name| name == b".git")
+        || names.any(suggests_secret) && is_ignored(root, path).unwrap_or(true)
 }
 
 /// A search asks this of every name in a tree, and most of them fail the first comparison.
 fn suggests_secret(name: &[u8]) -> bool {
-    let is = |part: Option<&[u8]>, text: &str| part.is_some_and(|part| part.eq_ignore_ascii_case(text.as_bytes()));
+    let is = |part: Option<&[u8]>, text: &str| {
+        part.is_some_and(|part| part.eq_ignore_ascii_case(text.as_bytes()))
+    };
     let starts = |start: &&str| is(name.get(..start.len()), start);
     let ends = |end: &&str| is(name.get(name.len().saturating_sub(end.len())..), end);
     let extension = name.iter().rev().position(|byte| *byte == b'.');
-    matches!(name, [b'.' | b'i' | b'I', ..]) && STARTS.iter().any(starts) || extension > Some(1) && ENDS.iter().any(ends)
+    matches!(name, [b'.' | b'i' | b'I', ..]) && STARTS.iter().any(starts)
+        || extension > Some(1) && ENDS.iter().any(ends)
 }
 
 /// `None` when that cannot be told: outside a repository, or with rules that cannot be read.

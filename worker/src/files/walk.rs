@@ -37,7 +37,10 @@ impl Walk<'_> {
         let lock = || first.lock().unwrap_or_else(PoisonError::into_inner);
         let needed = self.rows_needed();
         let full = AtomicBool::new(false);
-        let too_late = |path: &Path| full.load(Ordering::Relaxed) && lock().last_key_value().is_some_and(|(key, _)| key.0 < *path);
+        let too_late = |path: &Path| {
+            full.load(Ordering::Relaxed)
+                && lock().last_key_value().is_some_and(|(key, _)| key.0 < *path)
+        };
         let unreadable = AtomicU64::new(0);
 
         let mut builder = WalkBuilder::new(self.start);
