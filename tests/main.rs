@@ -3,6 +3,8 @@
 pub mod agents;
 pub mod containment;
 pub mod harness;
+pub mod network;
+pub mod profiles;
 pub mod providers;
 pub mod runs;
 pub mod tools;

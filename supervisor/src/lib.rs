@@ -13,6 +13,7 @@ pub mod launch;
 pub mod model;
 pub mod network;
 pub mod policy;
+pub mod profile;
 pub mod project;
 pub mod record;
 pub mod resources;

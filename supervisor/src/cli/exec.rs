@@ -8,8 +8,10 @@ use cordon_ipc::tools::Stdio;
 
 use super::attend::Manner;
 use super::keyboard;
+use crate::dirs::Dirs;
 use crate::error::Result;
 use crate::launch::{Launch, Options, Site};
+use crate::profile::Active;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -17,13 +19,19 @@ pub struct Args {
     options: Options,
     #[command(flatten)]
     manner: Manner,
+    /// Set up another agent's CLI, such as claude or codex, and keep its key outside
+    #[arg(long, value_name = "NAME")]
+    profile: Option<String>,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true, value_name = "COMMAND")]
     argv: Vec<OsString>,
 }
 
 impl Args {
-    pub fn run(self) -> Result<u8> {
+    pub fn run(mut self) -> Result<u8> {
+        if let Some(name) = &self.profile {
+            self.options.profile = Some(Active::load(&Dirs::from_env()?, name)?.into());
+        }
         let screen = keyboard::screen().filter(|_| !self.manner.json && !self.manner.background);
         let stdio = screen
             .map_or(Stdio::Pipes, |size| Stdio::Terminal { size, stderr: stderr().is_terminal() });

@@ -2,12 +2,14 @@
 
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use clap::Args;
 
 use crate::config::{Size, Span};
 use crate::policy::{Autonomy, Flags};
+use crate::profile::Active;
 use crate::workspace::{History, Kind};
 
 const DEFAULT_GRACE: Duration = Duration::from_secs(5);
@@ -62,6 +64,8 @@ pub struct Options {
     /// Pass a variable of yours, or set one
     #[arg(long, value_name = "NAME[=VALUE]")]
     pub env: Vec<String>,
+    #[arg(skip)]
+    pub profile: Option<Arc<Active>>,
 }
 
 #[derive(Args, Clone, Debug, Default)]
@@ -90,12 +94,13 @@ impl Options {
 
     /// The part that bears on the policy.
     pub fn flags(&self, agent: &AgentOptions) -> Flags {
+        let profile_hosts = self.profile.iter().flat_map(|profile| profile.hosts());
         Flags {
             autonomy: self.autonomy,
             workspace: self.workspace,
             allow_read: self.allow_read.clone(),
             allow_write: self.allow_write.clone(),
-            allow_host: self.allow_host.clone(),
+            allow_host: self.allow_host.iter().cloned().chain(profile_hosts).collect(),
             env: self.env.clone(),
             plan: agent.plan,
             max_turns: agent.max_turns,

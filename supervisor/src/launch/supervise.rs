@@ -1,5 +1,7 @@
 //! The order of a run's steps. Whatever fails, every process is ended, and then the work is saved.
 
+mod outside;
+
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +10,7 @@ use cordon_sandbox::{Access, Confinement, Enforcement, Mode};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep_until, timeout};
 
+use self::outside::Fresh;
 use super::run::{Run, Standing};
 use super::{Task, agent, command, place, result};
 use crate::confinement::{Derived, Inputs, Scratch};
@@ -72,10 +75,11 @@ impl Run {
         policy.notices.iter().for_each(|notice| self.journal.emit(Event::note(notice)));
         let inputs =
             Inputs { dirs: &site.dirs, project: &site.project, policy, workspace, scratch, mode };
-        let derived = inputs.derive()?;
+        let mut derived = inputs.derive()?;
+        let doors = self.plan_outside(&mut derived.confinement)?;
         let confined = starting.confine(&derived.confinement).await?;
         let watch = Watch::new(confined.warden.pid(), &policy.limits, derived.writable())?;
-        let Derived { confinement, env, scope, reach } = derived;
+        let Derived { confinement, mut env, scope, reach } = derived;
         let record = self.journal.record();
         self.journal.emit(Event::Started {
             format: FORMAT,
@@ -85,6 +89,9 @@ impl Run {
             policy: serde_json::to_value(policy).context(|| "cannot record the policy")?,
             enforcement: describe(&confined.enforcement, &confinement, &watch),
         });
+        let (listeners, home, root) = (confined.doors, &scratch.home, workspace.root());
+        let fresh = Fresh { confinement: &confinement, listeners, home, root };
+        let doors = self.open_outside(doors, fresh, &mut env)?;
         let client = Client::new(confined.tools);
         if self.launch.task.agent().is_some() {
             client.set_scope(scope)?;
@@ -97,6 +104,7 @@ impl Run {
             cwd: workspace.cwd().to_owned(),
             env,
             reach,
+            doors,
             grace: self.launch.options.grace(),
             jobs: Default::default(),
         });
@@ -146,6 +154,7 @@ impl Run {
             tokio::select! { _ = &mut task => {}, _ = over.wait() => drop(timeout(LAST_WORDS, task).await) }
         };
         let (spent, (), ()) = tokio::join!(stop, last_words, self.end_children());
+        session.doors.close().await;
         *self.standing.lock() = None;
         let spent = spent?;
         self.journal.amend(|record| {

@@ -96,6 +96,14 @@ pub fn variable(name: &str) -> Option<String> {
     Some(std::env::var(name).ok()?.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
+/// Refuses what a header could not carry, such as an invisible character that came with a paste.
+pub fn check_key(variable: &str, key: &str) -> Result<()> {
+    if key.bytes().all(|byte| matches!(byte, b' '..=b'~')) {
+        return Ok(());
+    }
+    Err(Error::usage(format!("{variable} holds a character that no key has; copy the key again")))
+}
+
 impl Provider {
     pub fn named(name: &str) -> Option<&'static Self> {
         let name = if name.eq_ignore_ascii_case("google") { "gemini" } else { name };
@@ -122,11 +130,7 @@ impl Provider {
                 self.name, self.base_variable
             )));
         }
-        if key.as_ref().is_some_and(|key| !key.bytes().all(|byte| matches!(byte, b' '..=b'~'))) {
-            return Err(Error::usage(format!(
-                "{key_variable} holds a character that no key has; copy the key again"
-            )));
-        }
+        check_key(key_variable, key.as_deref().unwrap_or_default())?;
         // The value may hold a password, so it is not repeated.
         let url = self.url(base.as_deref().unwrap_or(self.base), model).ok_or_else(|| {
             Error::usage(format!("{} must be an http:// or https:// URL", self.base_variable))

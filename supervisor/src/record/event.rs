@@ -75,6 +75,12 @@ pub enum Event {
         stream: Stream,
         text: String,
     },
+    /// An allowed connection. `address` is the server's or the caller's proxy's, if either answered.
+    Connection {
+        host: String,
+        port: u16,
+        address: Option<std::net::SocketAddr>,
+    },
     Denial(Denial),
     /// The run waits for a person.
     Ask(Ask),

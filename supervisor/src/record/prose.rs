@@ -32,6 +32,10 @@ impl Event {
             Self::Started { agent: Some(agent), model: Some(model), .. } => {
                 format!("· {agent} started on {model}")
             }
+            Self::Connection { host, port, address } => {
+                let outcome = if address.is_some() { "connected to" } else { "could not reach" };
+                format!("· {outcome} {host}:{port}")
+            }
             Self::User { parts } => margin("> ", &text_of(parts)),
             Self::Assistant { parts, .. } => {
                 parts.iter().filter_map(said).collect::<Vec<_>>().join("\n")

@@ -6,6 +6,7 @@ mod files;
 pub mod jobs;
 mod session;
 mod todo;
+mod web;
 
 use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
@@ -66,6 +67,10 @@ impl Toolbox {
                 Tool::Bash => toolbox.add(Box::new(bash::Bash)),
                 Tool::BashOutput | Tool::BashStop => toolbox.add(Box::new(jobs::JobTool(tool))),
                 Tool::TodoWrite => toolbox.add(Box::new(todo::TodoWrite)),
+                Tool::WebFetch => toolbox.add(Box::new(web::WebFetch)),
+                Tool::WebSearch => web::WebSearch::configured()
+                    .into_iter()
+                    .for_each(|search| toolbox.add(Box::new(search))),
                 tool => files::TOOLS
                     .iter()
                     .filter(|file| file.tool == tool)
@@ -92,11 +97,14 @@ impl Toolbox {
     pub async fn call(&self, session: &Session, call: &Call) -> Result<Vec<Part>> {
         let (tool, summary) = (call.name.clone(), summary(&call.arguments));
         session.journal.emit(Event::ToolCall { call_id: call.id.clone(), tool, summary });
-        let (Answer { text, images }, is_error) = match self.dispatch(session, call).await {
+        let (Answer { mut text, images }, is_error) = match self.dispatch(session, call).await {
             Ok(answer) => (answer, false),
             Err(Fault::Told(text)) => (text.into(), true),
             Err(Fault::Fatal(error)) => return Err(error),
         };
+        for denial in session.doors.egress.take_untold() {
+            text += &format!("\n[the sandbox {denial}]");
+        }
         let mut parts = vec![Part::Result { call_id: call.id.clone(), text, is_error }];
         parts.extend(images);
         session.journal.emit(Event::ToolResult { parts: parts.clone() });

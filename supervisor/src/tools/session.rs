@@ -10,6 +10,7 @@ use cordon_ipc::tools::{Command, Stdio};
 use super::jobs::Jobs;
 use crate::approval;
 use crate::confinement::Reach;
+use crate::network::Doors;
 use crate::policy::{Action, Policy};
 use crate::record::{Denial, Journal};
 use crate::worker::client::Client;
@@ -24,6 +25,7 @@ pub struct Session {
     pub cwd: PathBuf,
     pub env: Vec<(OsString, OsString)>,
     pub reach: Reach,
+    pub doors: Doors,
     pub grace: Duration,
     pub jobs: Jobs,
 }

@@ -1,0 +1,196 @@
+//! A profile as one run uses it: with the caller's key, or else with a login of its own.
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use cordon_sandbox::{Access, Grant};
+use url::Url;
+
+use super::{Files, Key, Profile};
+use crate::dirs::{Dirs, create_private};
+use crate::error::{Context, Error, Result};
+use crate::network::{Credential, authority};
+use crate::project::Project;
+
+pub struct Active {
+    name: String,
+    profile: Profile,
+    pass: Pass,
+}
+
+/// How the program gets into its API.
+enum Pass {
+    None,
+    Key {
+        credential: Arc<Credential>,
+        variable: String,
+    },
+    /// It holds its own token, so its home is kept between runs.
+    Login {
+        home: PathBuf,
+    },
+}
+
+impl Active {
+    pub fn load(dirs: &Dirs, name: &str) -> Result<Self> {
+        let profile = Profile::load(dirs, name)?;
+        let pass = match (profile.key.as_ref().map(key).transpose()?.flatten(), &profile.key) {
+            (Some(pass), _) => pass,
+            _ if profile.login.is_some() => {
+                Pass::Login { home: dirs.state.join("profiles").join(name) }
+            }
+            (None, Some(key)) => {
+                let variables = key.variables.join(" or ");
+                return Err(Error::usage(format!(
+                    "the profile {name} needs a key; set {variables}"
+                )));
+            }
+            (None, None) => Pass::None,
+        };
+        Ok(Self { name: name.into(), profile, pass })
+    }
+
+    /// What it asks to reach. The policy bounds these as it does `--allow-host`.
+    pub fn hosts(&self) -> Vec<String> {
+        let more = match (&self.pass, &self.profile.login) {
+            (Pass::Key { credential, .. }, _) => vec![authority(&credential.url)],
+            (Pass::Login { .. }, Some(login)) => login.hosts.clone(),
+            _ => Vec::new(),
+        };
+        [self.profile.hosts.clone(), more].concat()
+    }
+
+    pub fn credential(&self) -> Option<Arc<Credential>> {
+        let Pass::Key { credential, .. } = &self.pass else { return None };
+        Some(credential.clone())
+    }
+
+    /// What the user should know before it runs.
+    pub fn notice(&self) -> Option<String> {
+        let Pass::Login { home } = &self.pass else { return None };
+        let key = self.profile.key.as_ref().and_then(|key| key.variables.first());
+        Some(format!(
+            "{} logs in for itself, so the sandbox can read its token, which is kept in {}{}",
+            self.name,
+            home.display(),
+            key.map(|key| format!("; set {key} to keep the secret outside")).unwrap_or_default(),
+        ))
+    }
+
+    /// Makes a kept home if there is none yet, and returns what the sandbox needs granted.
+    pub fn prepare(&self, project: &Project) -> Result<Vec<Grant>> {
+        let installed = self.profile.program.as_ref().and_then(|name| installation(name, project));
+        let mut grants = Vec::from_iter(installed.map(|path| Grant::new(path, Access::Read)));
+        if let Pass::Login { home } = &self.pass {
+            // Once an agent has had the folder it may hold links, so it is never written again.
+            if let Some(above) = home.parent().filter(|_| !home.exists()) {
+                create_private(above)?;
+                let make = || format!("cannot create {}", home.display());
+                let fresh = tempfile::tempdir_in(above).context(make)?;
+                write(
+                    fresh.path(),
+                    &self.profile.files,
+                    &[("${workspace}", &project.root.to_string_lossy())],
+                )?;
+                // Another run may have got there first.
+                fs::rename(&fresh, home)
+                    .or_else(|error| home.is_dir().then_some(()).ok_or(error))
+                    .context(make)?;
+            }
+            grants.push(Grant::new(home, Access::Write));
+        }
+        Ok(grants)
+    }
+
+    /// Writes its files below `private_home`, in which nothing has run yet, and returns its variables.
+    pub fn furnish(
+        &self,
+        private_home: &Path,
+        visible_home: &Path,
+        workspace: &Path,
+        key_url: Option<&str>,
+    ) -> Result<Vec<(OsString, OsString)>> {
+        let Profile { env, files, key, home_variable, .. } = &self.profile;
+        let mut env: Vec<(OsString, OsString)> =
+            env.iter().map(|(k, v)| (k.into(), v.into())).collect();
+        let folder = home_variable.as_ref().map(|_| format!(".{}", self.name)).unwrap_or_default();
+        let (workspace, mut files) = (workspace.to_string_lossy(), files.clone());
+        let mut values = vec![("${workspace}", &*workspace)];
+        if let (Pass::Key { credential, variable }, Some(key), Some(url)) =
+            (&self.pass, key, key_url)
+        {
+            env.push((variable.into(), (&credential.placeholder).into()));
+            env.push(((&key.url_variable).into(), url.into()));
+            values.extend([("${url}", url), ("${key_variable}", variable)]);
+            key.files
+                .iter()
+                .for_each(|(path, text)| *files.entry(path.clone()).or_default() += text);
+        }
+        let home = match &self.pass {
+            Pass::Login { home } => home.clone(),
+            _ => {
+                write(&private_home.join(&folder), &files, &values)?;
+                visible_home.join(folder)
+            }
+        };
+        env.extend(home_variable.as_ref().map(|variable| (variable.into(), home.into())));
+        Ok(env)
+    }
+}
+
+impl std::fmt::Debug for Active {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Active({})", self.name)
+    }
+}
+
+/// `None` if the caller has set no key.
+fn key(key: &Key) -> Result<Option<Pass>> {
+    let set = |name: &String| Some((name.clone(), crate::model::variable(name)?));
+    let Some((variable, secret)) = key.variables.iter().find_map(set) else { return Ok(None) };
+    crate::model::check_key(&variable, &secret)?;
+    let url = set(&key.url_variable).map_or_else(|| key.url.clone(), |(_, url)| url);
+    let url = Url::parse(&url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+    // The value may hold a password, so it is not repeated.
+    let url = url.ok_or_else(|| {
+        Error::usage(format!("{} must be an http:// or https:// URL", key.url_variable))
+    })?;
+    Ok(Some(Pass::Key { credential: Credential::new(url, secret)?.into(), variable }))
+}
+
+/// The program's own file, or its npm package with the packages that it loads.
+fn installation(program: &str, project: &Project) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH")?;
+    let folders = std::env::split_paths(&path).filter_map(|folder| folder.canonicalize().ok());
+    let found = folders.map(|folder| folder.join(program)).find(|file| file.is_file())?;
+    // A repository's links never widen a grant.
+    if project.is_repository && found.starts_with(&project.root) {
+        return None;
+    }
+    let real = found.canonicalize().ok()?;
+    Some(
+        real.ancestors()
+            .filter(|above| above.ends_with("node_modules"))
+            .last()
+            .unwrap_or(&real)
+            .into(),
+    )
+}
+
+/// Values are escaped to stand between the double quotes of JSON, TOML or YAML.
+fn write(home: &Path, files: &Files, values: &[(&str, &str)]) -> Result<()> {
+    create_private(home)?;
+    for (name, text) in files {
+        // The workspace's path goes in last, since it could hold another value's name.
+        let text = values.iter().rev().fold(text.clone(), |text, (name, value)| {
+            let quoted = serde_json::Value::from(*value).to_string();
+            text.replace(name, &quoted[1..quoted.len() - 1])
+        });
+        let path = home.join(name);
+        path.parent().map(create_private).transpose()?;
+        fs::write(&path, text).context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,104 @@
+//! Where a key goes, and what happens without one.
+
+use super::is_stored;
+use crate::harness::World;
+use crate::network::site::{Site, page};
+
+const SECRET: &str = "real-secret-3f9a";
+const PROFILE: &[&str] = &["--profile", "api"];
+const CURL: &str = r#"curl -sS -H "Authorization: Bearer $API_KEY""#;
+
+/// A world whose user has written a profile for `site`.
+fn world(site: &Site, more: &str) -> World {
+    let mut world = World::new();
+    let key =
+        format!("key: {{variables: [API_KEY], url: '{}', url_variable: API_URL}}", site.url("/v1"));
+    world.write(world.home.join(".config/cordon/profiles/api.yaml"), format!("{key}\n{more}"));
+    world.set_env("API_KEY", SECRET);
+    world
+}
+
+#[test]
+fn the_key_goes_to_its_origin_and_never_comes_back() {
+    let site = Site::start(|_, body| {
+        page(401, &format!("x-key: {SECRET}"), [body, SECRET.as_bytes()].concat())
+    });
+    let world = world(&site, "");
+    let ran = world.exec(PROFILE, &format!("{CURL} -i -d sent $API_URL/x?y; env")).ok();
+    assert!(ran.stdout.starts_with("HTTP/1.1 401") && ran.stdout.contains("\r\nsent"), "{ran:?}");
+    assert!(!ran.stdout.contains(SECRET) && !is_stored(&world, &world.root, SECRET));
+    let head = site.take().remove(0);
+    assert!(
+        head.starts_with("POST /v1/x?y ") && head.contains(&format!("Bearer {SECRET}")),
+        "{head}"
+    );
+}
+
+#[test]
+fn no_other_host_is_given_the_key() {
+    let other = Site::saying("");
+    let location = format!("location: {}", other.url("/"));
+    let site = Site::start(move |_, _| page(307, &location, ""));
+    let world = world(&site, &format!("hosts: ['{}']", other.host()));
+    let script = format!(
+        "{CURL} --location-trusted $API_URL && {CURL} --noproxy '' -x $API_URL {}",
+        other.url("/")
+    );
+    world.exec(PROFILE, &script).ok();
+    assert_eq!(site.take().len(), 2);
+    let heads = other.take();
+    assert!(heads.len() == 1 && heads[0].contains("placeholder") && !heads[0].contains(SECRET));
+}
+
+#[test]
+fn the_door_opens_only_to_the_placeholder() {
+    let site = Site::saying("");
+    let script = format!("curl -s $API_URL; API_KEY=x; {CURL} $API_URL");
+    let ran = world(&site, "").exec(PROFILE, &script).ok();
+    assert_eq!((ran.stdout.matches("lacks this run's key").count(), site.take().len()), (2, 0));
+}
+
+#[test]
+fn a_denied_origin_gets_no_key() {
+    let site = Site::saying("");
+    let world = world(&site, "");
+    world.write(".cordon/config.yaml", format!("network: {{deny: ['{}']}}", site.host()));
+    assert_ne!(
+        world.exec(PROFILE, &format!("{CURL} -f $API_URL")).says(&site.host()).code,
+        Some(0)
+    );
+    assert_eq!(site.take(), [""; 0]);
+}
+
+#[test]
+fn a_home_is_new_each_time_unless_it_holds_a_login() {
+    let mut world =
+        world(&Site::saying(""), "home_variable: API_HOME\nfiles: {f: a}\nlogin: {hosts: []}");
+    let grow = |world: &World| world.exec(PROFILE, "printf b >>$API_HOME/f; cat $API_HOME/f").ok();
+    assert_eq!([grow(&world).stdout, grow(&world).stdout], ["ab", "ab"]);
+    world.set_env("API_KEY", "");
+    assert_eq!(
+        [grow(&world).says("can read its token").stdout, grow(&world).stdout],
+        ["ab", "abb"]
+    );
+}
+
+#[test]
+fn mistakes_are_refused_by_name() {
+    let mut world = world(&Site::saying(""), "");
+    world.exec(&["--profile", "nope"], "true").exits(125).says("api, claude, codex");
+    world.exec(&["--profile", "../api"], "true").exits(125).says("no profile's name");
+    world.set_env("API_URL", "api.test");
+    world.exec(PROFILE, "true").exits(125).says("API_URL must be");
+    world.set_env("API_KEY", "");
+    world.exec(PROFILE, "true").exits(125).says("set API_KEY");
+}
+
+#[test]
+fn a_built_in_profile_can_be_edited() {
+    let mut world = World::new();
+    world.set_env("EDITOR", "sed -i s/IS_SANDBOX/MINE/");
+    world.cordon(&["profiles", "edit", "claude"]).ok();
+    assert_eq!(world.exec(&["--profile", "claude"], "echo $MINE").ok().stdout, "1\n");
+    assert!(world.cordon(&["profiles"]).ok().stdout.contains("profiles/claude.yaml"));
+}
