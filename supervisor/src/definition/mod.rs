@@ -3,9 +3,12 @@
 mod builtin;
 mod catalog;
 mod dialect;
+mod export;
 mod extensions;
 mod fields;
 mod frontmatter;
+#[cfg(test)]
+mod tests;
 mod tools;
 
 use std::fmt::{self, Display};

@@ -2,6 +2,7 @@
 //! config, its parent's policy and its own definition.
 
 mod check;
+mod explain;
 mod grants;
 mod level;
 mod limits;
@@ -9,6 +10,8 @@ mod model;
 mod network;
 mod paths;
 mod resolve;
+#[cfg(test)]
+mod tests;
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU32;
@@ -22,6 +25,9 @@ pub use self::limits::Limits;
 pub use self::model::{Choice, choose_model};
 pub use self::network::Network;
 pub use crate::config::{Complexity, Size};
+pub use self::explain::{Keeper, Statement};
+pub use self::network::{Network, Others};
+pub use crate::config::Complexity;
 use crate::definition::Asks;
 use crate::rule::Place;
 pub use crate::rule::{Autonomy, HostPattern, Rule, Tool};

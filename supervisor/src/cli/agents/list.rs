@@ -1,0 +1,69 @@
+//! `cordon agents list` and `cordon agents show`.
+
+use serde::Serialize;
+
+use super::check::Report;
+use crate::cli::output;
+use crate::definition::{Definition, Failure, Scope};
+use crate::error::Result;
+use crate::launch::Site;
+use crate::text::one_line;
+
+#[derive(Serialize)]
+struct Entry<'a> {
+    #[serde(flatten)]
+    report: Report<'a>,
+    source: Scope,
+    model: Option<&'a str>,
+    shadowed: bool,
+}
+
+impl<'a> Entry<'a> {
+    fn of(found: Result<&'a Definition, &'a Failure>, shadowed: bool) -> Self {
+        let source = found.map_or_else(|failure| failure.source.scope, |it| it.source.scope);
+        Self { report: Report::of(found), source, model: found.ok().and_then(|it| it.model.as_deref()), shadowed }
+    }
+
+    fn row(&self) -> [String; 4] {
+        let tools = match &self.report.tools {
+            None => "all".into(),
+            Some(tools) if tools.is_empty() => "none".into(),
+            Some(tools) => one_line(&tools.join(" "), 28),
+        };
+        let (name, description) = (self.report.name.unwrap_or_default(), self.report.description.unwrap_or_default());
+        [name.into(), self.source.to_string(), tools, one_line(description, 60)]
+    }
+}
+
+pub fn list(site: &Site, json: bool) -> Result<u8> {
+    let catalog = site.catalog()?;
+    let usable: Vec<_> = catalog.iter().map(|it| Entry::of(Ok(it), false)).collect();
+    let shadowed = catalog.shadowed().iter().map(|it| Entry::of(Ok(it), true));
+    let failed = catalog.failed().iter().map(|it| Entry::of(Err(it), false));
+    if json {
+        return output::json(&usable.into_iter().chain(shadowed).chain(failed).collect::<Vec<_>>()).map(|()| 0);
+    }
+    let head = ["NAME", "SOURCE", "TOOLS", "DESCRIPTION"].map(String::from);
+    let mut text = output::table(&[head].into_iter().chain(usable.iter().map(Entry::row)).collect::<Vec<_>>());
+    for it in catalog.shadowed() {
+        let winner = catalog.lookup(&it.name)?.map_or_else(|failure| &failure.source, |winner| &winner.source);
+        text += &format!("{} ({}) is shadowed by {winner}\n", it.name, it.source);
+    }
+    for line in failed.flat_map(|it| it.report.lines()) {
+        text += &format!("{line}\n");
+    }
+    output::text(&text).map(|()| 0)
+}
+
+pub fn show(site: &Site, name: &str, json: bool) -> Result<u8> {
+    let definition = site.catalog()?.find(name)?;
+    if json {
+        let mut fields = serde_json::json!(definition);
+        fields["rules"] = fields["tools"].take();
+        fields["tools"] = definition.tool_names().into();
+        return output::json(&fields).map(|()| 0);
+    }
+    output::tell(&format!("{} ({})", definition.name, definition.source));
+    Report::of(Ok(&definition)).lines().iter().for_each(|line| output::tell(line));
+    output::text(&definition.to_markdown()?).map(|()| 0)
+}

@@ -1,0 +1,74 @@
+//! `cordon explain`: what an agent could touch, who enforces that, and what decided it.
+
+use std::path::Path;
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::output;
+use crate::error::Result;
+use crate::launch::{AgentOptions, Options, Site};
+use crate::policy::{Keeper, Policy, Statement, choose_model};
+
+#[derive(clap::Args)]
+pub struct Args {
+    agent: String,
+    #[command(flatten)]
+    options: Options,
+    #[command(flatten)]
+    agent_options: AgentOptions,
+    /// Print the policy and its explanation
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Explanation<'a> {
+    agent: &'a str,
+    source: String,
+    model: Option<String>,
+    tools: Vec<&'static str>,
+    statements: Vec<Statement>,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let site = Site::open(Path::new("."), self.agent_options.agents.clone())?;
+        let mut definition = site.catalog()?.find(&self.agent)?;
+        // One that only other agents may start is explained as if a user could.
+        std::sync::Arc::make_mut(&mut definition).main_agent = true;
+        let policy = Policy::resolve(&site.config, Some(&definition), &self.options.flags(&self.agent_options))?;
+        let choice = choose_model(&site.config, &definition, self.agent_options.model.as_deref(), None, None);
+
+        let mut notes = [&definition.warnings[..], &policy.notices[..]].concat();
+        notes.extend(choice.as_ref().map_or_else(|error| Some(error.message.clone()), |choice| choice.notice.clone()));
+        let explanation = Explanation {
+            agent: &definition.name,
+            source: definition.source.to_string(),
+            model: choice.ok().map(|choice| choice.id.to_string()),
+            tools: policy.tools().map(|tool| tool.name()).collect(),
+            statements: policy.explain(),
+        };
+        if self.json {
+            let mut fields = json!(explanation);
+            (fields["autonomy"], fields["workspace"]) = (json!(policy.autonomy), json!(policy.workspace));
+            (fields["notes"], fields["policy"]) = (json!(notes), json!(policy));
+            return output::json(&fields).map(|()| 0);
+        }
+        notes.iter().for_each(|note| output::warn(note));
+        output::text(&explanation.text()).map(|()| 0)
+    }
+}
+
+impl Explanation<'_> {
+    fn text(&self) -> String {
+        let mut text = format!("{} ({}), on {}\n", self.agent, self.source, self.model.as_deref().unwrap_or("no model yet"));
+        for (keeper, heading) in [(Keeper::Kernel, "Enforced by the kernel"), (Keeper::Supervisor, "Checked by the supervisor")] {
+            text += &format!("\n{heading}\n");
+            for Statement { what, value, source, .. } in self.statements.iter().filter(|it| it.enforced_by == keeper) {
+                text += &format!("  {what:10} {}  [{source}]\n", value.replace('\n', "\\n"));
+            }
+        }
+        text
+    }
+}

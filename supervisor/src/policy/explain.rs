@@ -1,0 +1,122 @@
+//! A policy as statements, each with who enforces it and the file or flag that decided it.
+
+use serde::Serialize;
+
+use super::network::Others;
+use super::{Autonomy, Policy, Rule, Tool, Verdict};
+use crate::definition::Asks;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Statement {
+    pub what: &'static str,
+    pub value: String,
+    pub enforced_by: Keeper,
+    pub source: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Keeper {
+    Kernel,
+    Supervisor,
+}
+
+#[derive(Default)]
+struct Statements(Vec<Statement>);
+
+impl Statements {
+    fn add(&mut self, enforced_by: Keeper, what: &'static str, value: impl ToString, source: &str) {
+        self.0.push(Statement { what, value: value.to_string(), enforced_by, source: source.into() });
+    }
+}
+
+impl Policy {
+    pub fn explain(&self) -> Vec<Statement> {
+        let mut said = Statements::default();
+        for decided in &self.sources {
+            let keeper = if decided.what == "protect" { Keeper::Supervisor } else { Keeper::Kernel };
+            said.add(keeper, decided.what, &decided.value, &decided.source);
+        }
+        self.explain_sandbox(&mut said);
+        self.explain_tools(&mut said);
+        self.explain_hosts(&mut said);
+        said.0
+    }
+
+    fn explain_sandbox(&self, said: &mut Statements) {
+        let level = format!("autonomy {}, and its tools", self.autonomy);
+        let files = if self.writes_workspace() { "reads and writes its workspace" } else { "reads its workspace, and cannot write it" };
+        said.add(Keeper::Kernel, "files", files, &level);
+        if let Some(why) = self.withheld.get(&Tool::Bash) {
+            return said.add(Keeper::Kernel, "commands", "none, and no sockets", why);
+        }
+        said.add(Keeper::Kernel, "files", "reads system folders and toolchains; writes a private home and /tmp", "Bash");
+        let network = if self.reaches_network() { "its own listeners, and the supervisor's proxy" } else { "its own listeners only" };
+        said.add(Keeper::Kernel, "network", network, &level);
+        for it in self.path_rules(Verdict::Deny).filter(|it| !it.edits) {
+            let how = format!("{}: left out of the sandbox; a match in the workspace refuses the run", it.rule);
+            said.add(Keeper::Kernel, "deny", how, it.source);
+        }
+    }
+
+    fn explain_tools(&self, said: &mut Statements) {
+        let listed = self.only.as_ref().map_or("the definition lists none, so it has all", |only| &only.source);
+        said.add(Keeper::Supervisor, "tools", self.tools().map(Tool::name).collect::<Vec<_>>().join(" "), listed);
+        for rule in self.only.iter().flat_map(|only| &only.value).filter(|rule| !matches!(rule, Rule::Tool(_))) {
+            said.add(Keeper::Supervisor, "only", rule, listed);
+        }
+        if self.can_run() && self.autonomy == Autonomy::Off {
+            said.add(Keeper::Supervisor, "commands", "the read-only list, and allow rules", "autonomy off");
+        }
+        for ruling in &self.rules {
+            let what = match ruling.verdict {
+                Verdict::Allow => "allow",
+                Verdict::Ask => "ask",
+                Verdict::Deny => "deny",
+            };
+            said.add(Keeper::Supervisor, what, &ruling.rule, &ruling.source);
+        }
+        let asks = match self.asks {
+            Asks::Ask => None,
+            Asks::Deny => Some("are denied"),
+            Asks::SkipEdits => Some("are skipped for edits"),
+            Asks::SkipCommands => Some("are skipped for commands"),
+            Asks::Skip => Some("are skipped, except the organisation's"),
+        };
+        if let Some(asks) = asks {
+            said.add(Keeper::Supervisor, "asks", asks, "the definition");
+        }
+        for list in &self.servers {
+            said.add(Keeper::Supervisor, "mcp", only(&list.value), &list.source);
+        }
+        if let Some(turns) = self.max_turns {
+            said.add(Keeper::Supervisor, "turns", format!("at most {turns}"), "maxTurns or --max-turns");
+        }
+    }
+
+    fn explain_hosts(&self, said: &mut Statements) {
+        for (verb, hosts) in [("allow", &self.network.allow), ("deny", &self.network.deny)] {
+            for host in hosts {
+                said.add(Keeper::Supervisor, "host", format!("{verb} {}", host.value), &host.source);
+            }
+        }
+        for bound in &self.network.bounds {
+            said.add(Keeper::Supervisor, "host", only(&bound.value), &bound.source);
+        }
+        let others = match self.network.others {
+            Others::Denied => "any other is denied",
+            Others::Ask => "any other asks",
+            Others::Public => "any other is allowed if it is public",
+        };
+        if self.reaches_network() {
+            said.add(Keeper::Supervisor, "host", others, &format!("autonomy {}", self.autonomy));
+        }
+    }
+}
+
+fn only(list: &[impl ToString]) -> String {
+    match list {
+        [] => "none".into(),
+        _ => format!("only {}", list.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")),
+    }
+}
