@@ -9,7 +9,9 @@ const BUILT_IN: &[(&str, &[&str], &str)] = &[
     ("explorer", &["explore", "research"], include_str!("builtin/explorer.md")),
     ("plan", &[], include_str!("builtin/plan.md")),
     ("bash", &[], include_str!("builtin/bash.md")),
+    ("guide", &["claude-code-guide"], GUIDE),
 ];
+const GUIDE: &str = concat!(include_str!("builtin/guide.md"), include_str!(concat!(env!("OUT_DIR"), "/manual.md")));
 
 pub(super) fn all() -> impl Iterator<Item = Definition> {
     BUILT_IN.iter().map(|(_, _, text)| {
