@@ -4,6 +4,7 @@ mod bounds;
 mod denials;
 mod environment;
 mod scratch;
+mod unreadable;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -66,7 +67,10 @@ impl Inputs<'_> {
         for path in &policy.write {
             grants.push(bounds::writable(path, self.dirs, self.project)?);
         }
-        let confinement = Confinement {
+        if exec {
+grants = unreadable::leave_out(self, grants)?;
+}
+let confinement = Confinement {
             grants,
             scratch: exec.then(|| self.scratch.tmp.clone()),
             exec,

@@ -132,7 +132,7 @@ pub fn read(
         return Err(Rejection::NotAnAgent);
     }
     if source.dialect == Dialect::Claude
-        && source.scope == Scope::Plugin
+        && matches!(source.scope, Scope::Plugin | Scope::Flag)
         && has(&["mainagent", "commandexecutionpolicy"])
     {
         source.dialect = Dialect::Antigravity;

@@ -34,7 +34,8 @@ impl Policy {
     pub fn explain(&self) -> Vec<Statement> {
         let mut said = Statements::default();
         for decided in &self.sources {
-            let keeper = if decided.what == "protect" { Keeper::Supervisor } else { Keeper::Kernel };
+            let watched = decided.what == "protect" || decided.what.starts_with("limits.");
+let keeper = if watched { Keeper::Supervisor } else { Keeper::Kernel };
             said.add(keeper, decided.what, &decided.value, &decided.source);
         }
         self.explain_sandbox(&mut said);

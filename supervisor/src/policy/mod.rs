@@ -23,11 +23,11 @@ use serde::{Deserialize, Serialize, Serializer};
 pub use self::check::{Action, Decision};
 pub use self::limits::Limits;
 pub use self::model::{Choice, choose_model};
-pub use self::network::Network;
+
 pub use crate::config::{Complexity, Size};
 pub use self::explain::{Keeper, Statement};
 pub use self::network::{Network, Others};
-pub use crate::config::Complexity;
+
 use crate::definition::Asks;
 use crate::rule::Place;
 pub use crate::rule::{Autonomy, HostPattern, Rule, Tool};

@@ -70,15 +70,10 @@ impl Policy {
                 "{rule}, from {source}, cannot be kept for commands, which can open any file in their sandbox; take Bash away, or {instead}"
             )))
         };
+        // Denied reads are cut out of read grants when the sandbox is made.
         for it in self.path_rules(Verdict::Deny) {
-            let granted = self.write.iter().chain(self.read.iter().filter(|_| !it.edits));
-            if let Some(path) =
-                granted.into_iter().find(|path| it.pattern.reaches(&self.place, &real(path)))
-            {
+            if let Some(path) = self.write.iter().find(|path| it.pattern.reaches(&self.place, &real(path))) {
                 return refuse(it.rule, it.source, &format!("do not grant {}", path.display()));
-            }
-            if !it.edits && it.pattern.reaches(&self.place, &self.place.root) {
-                return refuse(it.rule, it.source, "keep those files out of the repository");
             }
         }
         for only in self.chain().filter_map(|policy| policy.only.as_ref()) {

@@ -229,7 +229,11 @@ impl FileTool {
             return Err(mismatch());
         };
         for path in paths.iter().map(|path| session.rule_path(path)) {
-            let action = if self.edits() { Action::Edit(path) } else { Action::Read(path) };
+            let action = match self.tool {
+tool if tool.edits() => Action::Edit(path),
+Tool::Grep => Action::Search(path),
+_ => Action::Read(path),
+};
             session.permit(&format!("{name}({})", path.display()), &action).await?;
         }
         Ok(())

@@ -7,12 +7,15 @@ use std::time::Duration;
 
 use cordon_ipc::cap::Capped;
 use cordon_ipc::tools::{Command, Status};
+use cordon_sandbox::{Access, Grant};
 use futures::future::BoxFuture;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Answer, Fault, Handler, Session, parse, spec};
+use crate::confinement::Reach;
 use crate::model::ToolSpec;
+use crate::project::Project;
 use crate::policy::{Action, Decision, Tool};
 use crate::worker::{confined, system};
 
@@ -114,12 +117,21 @@ async fn patch(session: &Session, words: &str, mut paths: Vec<OsString>) -> Resu
     git(session, words, paths).await
 }
 
+/// What the agent can reach, read-only. A linked worktree of the user's keeps its git folder elsewhere.
+fn repository(session: &Session) -> Vec<Grant> {
+let Reach { grants, checkout, .. } = &session.reach;
+let is_checkout = grants.iter().any(|grant| grant.source == *checkout);
+let folders = is_checkout.then(|| Project::find(checkout).ok()).flatten().map(|project| project.repository_folders());
+let linked = folders.into_iter().flatten().filter(|folder| !folder.starts_with(checkout)).map(|folder| Grant::new(folder, Access::Read));
+grants.iter().map(|grant| Grant { access: Access::Read, ..grant.clone() }).chain(linked).collect()
+}
+
 async fn git(session: &Session, words: &str, paths: Vec<OsString>) -> Result<Vec<u8>, Fault> {
     let words = GIT.split_whitespace().chain(words.split_whitespace()).chain(["--"]);
     let env = vec![("PATH".into(), system::PATH.into()), ("GIT_CONFIG_NOSYSTEM".into(), "1".into())];
     let command = Command { argv: words.map(OsString::from).chain(paths).collect(), env, cwd: session.cwd.clone(), ..Command::default() };
     // The agent's own sandbox may forbid exec, so git gets one in which nothing is writable.
-    let run = confined::run(session.repository.clone(), command, Vec::new());
+    let run = confined::run(repository(session), command, Vec::new());
     let output = tokio::time::timeout(LIMIT, run).await.map_err(|_| Fault::Told("git did not end in a minute".into()))?;
     match output.map_err(|error| Fault::Told(error.message))? {
         output if output.status == Status::Exited(0) => Ok(output.stdout),
