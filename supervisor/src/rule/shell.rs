@@ -1,5 +1,9 @@
 //! Finds every command that a bash script would run, so that rules can judge each.
 
+use std::sync::mpsc;
+use std::thread;
+use std::time::Duration;
+
 use brush_parser::ast::{self, CommandPrefixOrSuffixItem as Item, CompoundCommand as Compound};
 use brush_parser::word::{self, Parameter, ParameterExpr, WordPiece, WordPieceWithSource};
 use brush_parser::{ParserOptions, Token};
@@ -10,6 +14,9 @@ use super::command::{plain, runs_another};
 const MAX_LENGTH: usize = 256 << 10;
 const MAX_OPENERS: usize = 64;
 const MAX_NESTING: usize = 8;
+/// It runs on a thread of its own, so that no script can take the supervisor down or hold it up.
+const STACK: usize = 64 << 20;
+const PATIENCE: Duration = Duration::from_secs(5);
 
 /// Commands for looking around. The kernel, not this list, keeps them from writing.
 const READ_ONLY: &str = "[ basename cat cd cmp column comm cut date df diff dirname du echo egrep false fd \
@@ -49,9 +56,13 @@ pub struct Script {
 type Walk = Result<(), String>;
 
 pub fn parse(text: &str) -> Result<Script, String> {
-    let mut script = Script::default();
-    script.source(text)?;
-    Ok(script)
+    let (text, (sender, parsed)) = (text.to_owned(), mpsc::channel());
+let work = move || {
+let mut script = Script::default();
+let _ = sender.send(script.source(&text).map(|()| script));
+};
+thread::Builder::new().stack_size(STACK).spawn(work).map_err(|error| error.to_string())?;
+parsed.recv_timeout(PATIENCE).map_err(|_| "it is too intricate to parse")?
 }
 
 /// Whether a command is on the list that runs at autonomy `off`.
