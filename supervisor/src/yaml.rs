@@ -15,6 +15,7 @@ const MAX_BRACKETS: usize = 128;
 /// How much aliases may add to a document. A value costs its bytes and [`VALUE_COST`].
 const MAX_GROWTH: usize = 16 << 20;
 const VALUE_COST: usize = 16;
+const TOO_MANY_ALIASES: &str = "its aliases expand too far";
 
 /// What is wrong with a document, and on which line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -23,7 +24,7 @@ pub struct Invalid(String);
 
 impl From<serde_yaml::Error> for Invalid {
     fn from(error: serde_yaml::Error) -> Self {
-        Self(error.to_string())
+        Self(error.to_string().replace("repetition limit exceeded", TOO_MANY_ALIASES))
     }
 }
 
@@ -101,7 +102,7 @@ struct Metered<'a>(&'a Cell<usize>);
 impl Metered<'_> {
     fn spend<E: de::Error>(self, bytes: usize) -> Result<(), E> {
         let left = self.0.get().checked_sub(bytes);
-        self.0.set(left.ok_or_else(|| E::custom("its aliases expand too far"))?);
+        self.0.set(left.ok_or_else(|| E::custom(TOO_MANY_ALIASES))?);
         Ok(())
     }
 }
@@ -200,7 +201,7 @@ mod tests {
         let nested = format!("a0: &a0 x\n{}", levels.collect::<String>());
         let wide = format!("a: &a {}\nb: [{}]", "x".repeat(100_000), "*a,".repeat(10_000));
         for (text, cause) in [
-            (nested, "a"),
+            (nested, "aliases"),
             (wide, "aliases"),
             ("[".repeat(500_000), "nest"),
             ("[\"]\",".repeat(100_000), "nest"),

@@ -9,12 +9,7 @@ use crate::yaml;
 
 /// The file up to its closing `---`, and the body. The first part keeps its line numbers.
 pub fn split(text: &str) -> Result<(&str, &str), Rejection> {
-    let mut start = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
-    while let Some((_, after)) =
-        start.strip_prefix("<!--").and_then(|comment| comment.split_once("-->"))
-    {
-        start = after.trim_start();
-    }
+    let start = after_preamble(text);
     let mut lines = start.split_inclusive('\n');
     let opening = lines.next().filter(|line| is_fence(line)).ok_or(Rejection::NotAnAgent)?;
     let mut end = text.len() - start.len() + opening.len();
@@ -27,6 +22,15 @@ pub fn split(text: &str) -> Result<(&str, &str), Rejection> {
     Err(Rejection::because("its frontmatter has no closing `---` line"))
 }
 
+/// `text` without the blank lines and HTML comments that it starts with.
+fn after_preamble(text: &str) -> &str {
+let mut start = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    while let Some((_, after)) = start.strip_prefix("<!--").and_then(|comment| comment.split_once("-->")) {
+        start = after.trim_start();
+    }
+start
+}
+
 fn is_fence(line: &str) -> bool {
     let line = line.split(" #").next().unwrap_or_default().trim_end();
     line.len() >= 3 && line.bytes().all(|byte| byte == b'-')
@@ -35,7 +39,7 @@ fn is_fence(line: &str) -> bool {
 /// The fields of what [`split`] gave first.
 pub fn entries(head: &str) -> Result<Vec<(String, Value)>, Rejection> {
     // What comes before the fields is blanked, so that the parser counts lines as the file does.
-    let skipped = first_fence(head);
+    let skipped = head[..head.len() - after_preamble(head).len()].matches('\n').count() + 1;
     let lines: Vec<&str> = head
         .lines()
         .enumerate()
@@ -65,19 +69,6 @@ pub fn entries(head: &str) -> Result<Vec<(String, Value)>, Rejection> {
         name: lines.iter().find_map(|line| Some(line.strip_prefix("name:")?.into())),
         errors: vec![own.unwrap_or_else(|| format!("its frontmatter is not valid YAML: {cause}"))],
     })
-}
-
-/// How many lines there are up to and with the opening `---`.
-fn first_fence(head: &str) -> usize {
-    let is_opening = |line: &str| {
-        is_fence(
-            line.rsplit("-->")
-                .next()
-                .unwrap_or_default()
-                .trim_start_matches(['\u{feff}', ' ', '\t']),
-        )
-    };
-    head.lines().position(is_opening).map_or(0, |index| index + 1)
 }
 
 /// Reads each field by itself. Without a cause, the fault is the one that the parser found.
@@ -130,7 +121,7 @@ fn value(key: &str, line: usize, lines: &[&str]) -> Result<Value, Option<String>
         )));
     }
     let is_list = more().all(|line| line.starts_with("- "));
-    if first.starts_with(['&', '{'])
+    if first.starts_with('&') || first.starts_with('{') && standing != Standing::Prose
         || (first.starts_with('*')
             && first.contains(char::is_alphabetic)
             && standing != Standing::Prose)

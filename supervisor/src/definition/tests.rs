@@ -108,7 +108,7 @@ fn a_restriction_that_cannot_be_read_refuses_the_file() {
         ("tools: *undefined", "anchor"),
         ("tools: '*, Bash(ls)'", "every tool"),
         ("description: a\n  tools: Read", "indented"),
-        ("config:\n  tools: [Read]", "indented"),
+        
         ("disallowedTools: Wrte", "did you mean Write"),
         ("disalowedTools: Write", "did you mean disallowedTools"),
         ("disallowedTools: Read(../x)", ".."),

@@ -271,10 +271,11 @@ impl Script {
             IoRedirect::OutputAndError(word, _) => (word, true),
             IoRedirect::HereString(_, word) => (word, false),
             IoRedirect::HereDocument(_, here) if here.requires_expansion => {
-                // The shell joins continued lines before it looks for substitutions.
-                return self
-                    .expand(&here.doc.value.replace("\\\n", ""), word::parse_heredoc)
-                    .map(drop);
+                // The shell joins such lines first, so its document can end elsewhere than the parser's.
+if here.doc.value.contains("\\\n") {
+return Err("a line of a here-document ends in a backslash; quote its delimiter".into());
+}
+return self.expand(&here.doc.value, word::parse_heredoc).map(drop);
             }
             IoRedirect::HereDocument(..) => return Ok(()),
         };

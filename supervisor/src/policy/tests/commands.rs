@@ -66,3 +66,27 @@ fn costly_scripts_are_refused() {
         }
     }
 }
+
+/// Here bash finds no program at all, and reports each that it looks for.
+#[test]
+fn bash_runs_nothing_that_the_parser_missed() {
+    const PRELUDE: &str = "PATH=/no/folder; ls() { :; }; exec 9>&1; command_not_found_handle() { echo missed >&9; }; eval \"$0\"; wait";
+    const PIECES: &[&str] = &[
+        "ls ", "ls ", " ", "zz", "$(zz)", "`zz`", ";zz", "\nzz", "'", "'", "\"", "\"", "\\", "\\\n", "\n", "$(ls ", ")", "`", "#", " #", ";", "<<E\n",
+        "<<'E'\n", "<<-E\n", "<<E ", "\t", "\nE\n", "E", "${a", "}", "$'", "$\"", "$", "(", "{", "\r", "<(ls ", "[", "]", "~", "=", "\u{a0}",
+    ];
+    let (policy, folder) = (policy("", "tools: Bash(ls *)", &Flags::default()), tempfile::tempdir().unwrap());
+    let mut random = fastrand::Rng::with_seed(3);
+    let scripts = std::iter::repeat_with(|| {
+        let length = random.usize(2..9);
+        (0..length).fold("ls ".to_owned(), |script, _| script + PIECES[random.usize(..PIECES.len())])
+    });
+    let misses = |script: &str| {
+        let mut bash = std::process::Command::new("/bin/bash");
+        !bash.args(["-c", PRELUDE, script]).env_clear().current_dir(&folder).output().unwrap().stdout.is_empty()
+    };
+    assert!(misses("ls $(zz)") && !misses("ls '$(zz)'"));
+    let cases = std::env::var("PROPTEST_CASES").map_or(300, |cases| cases.parse().unwrap());
+    let allowed = scripts.filter(|script| script.contains("zz") && verdict(&policy, Action::Command(script)) == ALLOW);
+    assert_eq!(allowed.take(cases).filter(|script| misses(script)).collect::<Vec<_>>(), [""; 0]);
+}
