@@ -3,6 +3,7 @@
 
 mod autonomy;
 mod command;
+mod heredoc;
 mod host;
 mod names;
 mod path;

@@ -13,7 +13,7 @@ fn a_listed_rule_allows_its_commands_and_no_others() {
     let policy = policy("", "tools: Bash(git diff *), Bash(ls:*), Bash(find *), Bash(env *), Bash(make test)", &Flags::default());
     let allowed = [
         "ls", "ls -l", " ls  'a b' ", "git diff HEAD~1 -- \"$file\"", "ls && git diff | ls; ls &", "ls $(git diff) <(ls)",
-        "ls 2>/dev/null", "ls 2>&1", "ls '$(rm a)'", "find . -name '*.rs'", "make test", "for f in *; do ls $f; done", "ls # ; rm a",
+        "ls 2>/dev/null", "ls 2>&1", "ls <<< a", "ls '$(rm a)'", "find . -name '*.rs'", "make test", "for f in *; do ls $f; done", "ls # ; rm a", "ls \"$(ls <<'E'\n(1 << 2) it's\nE\n)\"", "ls '<<' a", "ls <<-E | ls\n$a\n\tE",
         "ls <<'E'\n$(rm a)\nE\n", "ls \\\n -l",
     ];
     expect(&policy, ALLOW, &allowed);
@@ -22,7 +22,7 @@ fn a_listed_rule_allows_its_commands_and_no_others() {
         "ls `rm a`", "ls \"$(rm a)\"", "ls <(rm a)", "ls > >(rm a)", "ls ${a:-$(rm a)}", "ls $((a))", "ls <<E\n$(rm a)\nE\n", "ls <<< $(rm a)",
         "ls > a", "ls >> a", "ls &> a", "ls >& a", "ls <> a", "> a", "{ ls; } > a", "PATH=. ls", "PATH=.; ls", "ls() { ls; }", "$a",
         "find . -exec rm {} +", "find . -ex\\ec rm {} +", "find . $a", "find . -{ex,ex}ec rm", "env rm a", "./ls", "ls 'open", "ls (",
-        "for PATH in .; do ls; done", "case $(rm a) in a) ls;; esac", "[[ $(rm a) ]]", "ls \"$\\\n(rm a)\"", "ls ~$(rm a)", "ls {a[$(rm a)]}</dev/null",
+        "for PATH in .; do ls; done", "ls <<E $(rm a)\nE\n", "ls # <<E\nrm a\nE\n", "ls $(ls <<E)\nE", "ls <<''", "ls 99999999999>&1", "ls ~999999999999999999999", "case $(rm a) in a) ls;; esac", "[[ $(rm a) ]]", "ls \"$\\\n(rm a)\"", "ls ~$(rm a)", "ls {a[$(rm a)]}</dev/null",
         "ls <<E\nE\\\n\nrm a\nE\n",
     ];
     expect(&policy, DENY, &denied);
@@ -73,7 +73,7 @@ fn bash_runs_nothing_that_the_parser_missed() {
     const PRELUDE: &str = "PATH=/no/folder; ls() { :; }; exec 9>&1; command_not_found_handle() { echo missed >&9; }; eval \"$0\"; wait";
     const PIECES: &[&str] = &[
         "ls ", "ls ", " ", "zz", "$(zz)", "`zz`", ";zz", "\nzz", "'", "'", "\"", "\"", "\\", "\\\n", "\n", "$(ls ", ")", "`", "#", " #", ";", "<<E\n",
-        "<<'E'\n", "<<-E\n", "<<E ", "\t", "\nE\n", "E", "${a", "}", "$'", "$\"", "$", "(", "{", "\r", "<(ls ", "[", "]", "~", "=", "\u{a0}",
+        "<<'E'\n", "<<-E\n", "<<E ", "\t", "\nE\n", "E", "${a", "}", "$'", "$\"", "$", "(", "{", "\r", "<(ls ", "[", "]", "~", "~+", "~-", "9", "<", "=", "\u{a0}",
     ];
     let (policy, folder) = (policy("", "tools: Bash(ls *)", &Flags::default()), tempfile::tempdir().unwrap());
     let mut random = fastrand::Rng::with_seed(3);
@@ -83,7 +83,7 @@ fn bash_runs_nothing_that_the_parser_missed() {
     });
     let misses = |script: &str| {
         let mut bash = std::process::Command::new("/bin/bash");
-        !bash.args(["-c", PRELUDE, script]).env_clear().current_dir(&folder).output().unwrap().stdout.is_empty()
+        !bash.stdin(std::process::Stdio::null()).args(["-c", PRELUDE, script]).env_clear().current_dir(&folder).output().unwrap().stdout.is_empty()
     };
     assert!(misses("ls $(zz)") && !misses("ls '$(zz)'"));
     let cases = std::env::var("PROPTEST_CASES").map_or(300, |cases| cases.parse().unwrap());
