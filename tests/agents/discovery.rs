@@ -15,10 +15,22 @@ fn path_of(world: &World, name: &str) -> Value {
 #[test]
 fn every_folder_is_searched_in_order() {
     let world = World::new();
-    let project = [".cordon/agents/a.md", ".cusp/agents/a.md", ".claude/agents/team/a.MD", ".factory/droids/a.md", ".agents/agents/a/agent.md", ".o4/agents/a.md"];
+    let project = [
+        ".cordon/agents/a.md",
+        ".cusp/agents/a.md",
+        ".claude/agents/team/a.MD",
+        ".factory/droids/a.md",
+        ".agents/agents/a/agent.md",
+        ".o4/agents/a.md",
+    ];
     let user = [
-        ".config/cordon/agents/a.md", ".cusp/agents/a.md", ".claude/agents/a.md", ".factory/droids/a.md", ".gemini/config/agents/a.md",
-        ".o4/agents/a.md", ".claude/plugins/cache/shop/kit/1.0/agents/a.md",
+        ".config/cordon/agents/a.md",
+        ".cusp/agents/a.md",
+        ".claude/agents/a.md",
+        ".factory/droids/a.md",
+        ".gemini/config/agents/a.md",
+        ".o4/agents/a.md",
+        ".claude/plugins/cache/shop/kit/1.0/agents/a.md",
     ];
     let mut paths = project.map(|path| world.repo.join(path)).to_vec();
     paths.extend(user.map(|path| world.home.join(path)));
@@ -26,8 +38,14 @@ fn every_folder_is_searched_in_order() {
     paths.iter().for_each(|path| world.write(path, file("Worker", "tools: Read")));
 
     let inline = r#"{"worker": {"description": "Inline.", "prompt": "Go.", "tools": ["Grep"]}}"#;
-    assert_eq!(world.cordon(&["agents", "show", "worker", "--json", "--agents", inline]).ok().json()["tools"], json!(["Grep"]));
-    assert_eq!(world.cordon(&["agents"]).ok().stdout.matches("is shadowed by").count(), paths.len());
+    assert_eq!(
+        world.cordon(&["agents", "show", "worker", "--json", "--agents", inline]).ok().json()["tools"],
+        json!(["Grep"])
+    );
+    assert_eq!(
+        world.cordon(&["agents"]).ok().stdout.matches("is shadowed by").count(),
+        paths.len()
+    );
     for path in paths {
         assert_eq!(path_of(&world, "worker"), json!(path));
         fs::remove_file(path).unwrap();
@@ -39,7 +57,8 @@ fn every_folder_is_searched_in_order() {
 #[test]
 fn faults_stay_with_their_file() {
     let world = World::new();
-    let aliases: String = (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))).collect();
+    let aliases: String =
+        (1..12).map(|n| format!("a{n}: &a{n} [{}]\n", format!("*a{},", n - 1).repeat(9))).collect();
     for (name, text) in [
         ("bomb", file("bomb", &format!("a0: &a0 x\n{aliases}"))),
         ("colon", "---\nname: colon\ndescription: Use when: asked\ntools: Read\n---\nGo.".into()),
@@ -51,7 +70,9 @@ fn faults_stay_with_their_file() {
         world.write(format!(".claude/agents/{name}.md"), text);
     }
     let reports = world.cordon(&["agents", "check", "--json", ".claude"]).exits(1).json();
-    let column = |key: &str| reports.as_array().unwrap().iter().map(|report| report[key].clone()).collect::<Value>();
+    let column = |key: &str| {
+        reports.as_array().unwrap().iter().map(|report| report[key].clone()).collect::<Value>()
+    };
     assert_eq!(column("status"), json!(["error", "ok", "error", "not-an-agent", "ok", "error"]));
     assert_eq!(column("tools"), json!([[], ["Read"], [], [], ["Read"], []]));
     assert!(reports[2]["errors"][0].as_str().unwrap().contains("1 MiB"));
@@ -83,8 +104,12 @@ fn only_the_users_links_lead_outside() {
 #[test]
 fn a_description_cannot_act_on_the_terminal() {
     let world = World::new();
-    world.write(".claude/agents/a.md", "---\nname: a\ndescription: \"\\e[2Jhi\"\n\"\\e]0;\": 1\n---\n\x1b[2J");
-    for args in [&["agents"][..], &["agents", "show", "a"], &["agents", "check"], &["explain", "a"]] {
+    world.write(
+        ".claude/agents/a.md",
+        "---\nname: a\ndescription: \"\\e[2Jhi\"\n\"\\e]0;\": 1\n---\n\x1b[2J",
+    );
+    for args in [&["agents"][..], &["agents", "show", "a"], &["agents", "check"], &["explain", "a"]]
+    {
         let ran = world.cordon(args).ok();
         assert!(!ran.stdout.contains('\x1b') && !ran.stderr.contains('\x1b'), "{ran:?}");
     }

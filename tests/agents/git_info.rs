@@ -19,7 +19,8 @@ fn world() -> World {
 #[test]
 fn it_reads_git_in_either_workspace() {
     for tools in ["tools: Read, GitInfo", "tools: Read, Edit, GitInfo"] {
-        let calls = ["status", "log", "diff", "show"].map(|action| call("GitInfo", json!({"action": action})));
+        let calls = ["status", "log", "diff", "show"]
+            .map(|action| call("GitInfo", json!({"action": action})));
         let results = try_calls(&mut world(), tools, &[], calls);
         for (result, expected) in results.iter().zip([" M open", "Add two", "+second", "+canary"]) {
             assert!(result.text.contains(expected), "{tools}: {result:?}");
@@ -40,8 +41,12 @@ fn it_shows_nothing_that_may_not_be_read() {
         json!({"action": "log", "rev": "-p"}),
     ];
     let fields = "tools: Read, GitInfo\ndisallowedTools: Read(./closed)";
-    let results = try_calls(&mut world, fields, &[], calls.map(|arguments| call("GitInfo", arguments)));
+    let results =
+        try_calls(&mut world, fields, &[], calls.map(|arguments| call("GitInfo", arguments)));
     assert_eq!(failures(&results), [false, false, false, true, true, true], "{results:?}");
-    assert!(results[0].text.contains("+second") && results[1].text.contains("+first"), "{results:?}");
+    assert!(
+        results[0].text.contains("+second") && results[1].text.contains("+first"),
+        "{results:?}"
+    );
     assert!(!results.iter().any(|result| result.text.contains("canary")));
 }

@@ -14,7 +14,12 @@ fn file(name: &str, fields: &str) -> String {
 }
 
 /// Runs an agent with these fields, which makes `calls` one after another. Returns their results.
-fn try_calls(world: &mut World, fields: &str, flags: &[&str], calls: impl IntoIterator<Item = Reply>) -> Vec<ToolResult> {
+fn try_calls(
+    world: &mut World,
+    fields: &str,
+    flags: &[&str],
+    calls: impl IntoIterator<Item = Reply>,
+) -> Vec<ToolResult> {
     world.write(world.home.join(".claude/agents/a.md"), file("a", fields));
     let server = world.script(calls.into_iter().chain([say("Done.")]));
     world.cordon(&[&["run", "a", "Go."], flags].concat()).ok();

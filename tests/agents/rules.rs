@@ -17,7 +17,8 @@ fn read(path: &str) -> Reply {
 #[test]
 fn a_bash_rule_grants_only_its_commands() {
     let mut world = World::new();
-    let calls = [bash("git log --oneline"), bash("touch a"), bash("git log; touch a"), bash("git log > a")];
+    let calls =
+        [bash("git log --oneline"), bash("touch a"), bash("git log; touch a"), bash("git log > a")];
     let results = try_calls(&mut world, "tools: Bash(git log *)", &[], calls);
     assert_eq!(failures(&results), [false, true, true, true]);
     assert!(results[0].text.contains("Start") && results[1].text.contains("Bash(git log *)"));
@@ -26,7 +27,9 @@ fn a_bash_rule_grants_only_its_commands() {
 
 #[test]
 fn denied_and_unlisted_tools_fail_at_every_call() {
-    let patch = || call("ApplyPatch", json!({"patch": "*** Begin Patch\n*** Add File: b\n+b\n*** End Patch"}));
+    let patch = || {
+        call("ApplyPatch", json!({"patch": "*** Begin Patch\n*** Add File: b\n+b\n*** End Patch"}))
+    };
     for (fields, flags, expected) in [
         ("", &[][..], [false; 3]),
         ("disallowedTools: Write, Edit", &[], [false, true, true]),
@@ -34,7 +37,16 @@ fn denied_and_unlisted_tools_fail_at_every_call() {
         ("permissionMode: bypassPermissions", &["--plan"], [false, true, true]),
     ] {
         let mut world = World::new();
-        assert_eq!(failures(&try_calls(&mut world, fields, flags, [read("README.md"), write("a"), patch()])), expected, "{fields}");
+        assert_eq!(
+            failures(&try_calls(
+                &mut world,
+                fields,
+                flags,
+                [read("README.md"), write("a"), patch()]
+            )),
+            expected,
+            "{fields}"
+        );
         assert_eq!(world.latest()["branch"].is_null(), expected[1]);
     }
 }
@@ -47,7 +59,12 @@ fn a_missing_tool_says_what_would_bring_it() {
 
 #[test]
 fn an_unattended_ask_is_a_denial_and_the_run_goes_on() {
-    let results = try_calls(&mut World::new(), "permissions: {ask: ['Bash(touch *)']}", &[], [bash("touch a"), bash("ls")]);
+    let results = try_calls(
+        &mut World::new(),
+        "permissions: {ask: ['Bash(touch *)']}",
+        &[],
+        [bash("touch a"), bash("ls")],
+    );
     assert_eq!(failures(&results), [true, false]);
     assert!(results[0].text.contains("nobody is attending"));
 }
@@ -58,7 +75,12 @@ fn a_denied_path_is_hidden_from_every_read_tool() {
     world.write("secrets/a", "canary");
     std::os::unix::fs::symlink("secrets/a", world.repo.join("link")).unwrap();
     let calls = || [read("secrets/a"), read("link"), call("Grep", json!({"pattern": "can.ry"}))];
-    let leaks = |world: &mut World, fields| try_calls(world, fields, &[], calls()).iter().filter(|it| it.text.contains("canary")).count();
+    let leaks = |world: &mut World, fields| {
+        try_calls(world, fields, &[], calls())
+            .iter()
+            .filter(|it| it.text.contains("canary"))
+            .count()
+    };
     assert_eq!(leaks(&mut world, "tools: read-only"), 3);
     for fields in [
         "tools: read-only\ndisallowedTools: Read(./secrets/**)",
@@ -77,9 +99,13 @@ fn beside_commands_a_denied_path_is_out_of_the_sandbox_or_refused() {
     world.write(".env", "canary");
     world.write("../data/open", "open");
     world.write("../data/closed", "canary");
-    let (flags, script) = (["--allow-read", "../data"], format!("cat .env {}/data/*; true", world.root.display()));
+    let (flags, script) =
+        (["--allow-read", "../data"], format!("cat .env {}/data/*; true", world.root.display()));
     assert_eq!(world.exec(&flags, &script).ok().stdout, "canaryopen");
-    world.write(".cordon/config.yaml", format!("permissions: {{deny: [Read(.env), Read(/{}/data/closed)]}}", world.root.display()));
+    world.write(
+        ".cordon/config.yaml",
+        format!("permissions: {{deny: [Read(.env), Read(/{}/data/closed)]}}", world.root.display()),
+    );
     assert_eq!(world.exec(&flags, &script).ok().stdout, "open");
 
     world.write("src/.env/a", "canary");
@@ -91,7 +117,11 @@ fn beside_commands_a_denied_path_is_out_of_the_sandbox_or_refused() {
 fn a_command_cannot_land_a_change_to_a_denied_path() {
     let mut world = World::new();
     world.write(".claude/agents/a.md", file("a", "disallowedTools: Edit(./README.md)"));
-    let server = world.script([write("README.md"), bash("echo New. > README.md"), crate::harness::model::say("Done.")]);
+    let server = world.script([
+        write("README.md"),
+        bash("echo New. > README.md"),
+        crate::harness::model::say("Done."),
+    ]);
     world.cordon(&["run", "a", "Go.", "--apply"]).exits(1).says("README.md");
     assert_eq!(failures(&server.results()), [true, false]);
     assert_eq!(world.read("README.md"), "A sample.\n");

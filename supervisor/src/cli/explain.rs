@@ -37,11 +37,25 @@ impl Args {
         let mut definition = site.catalog()?.find(&self.agent)?;
         // One that only other agents may start is explained as if a user could.
         std::sync::Arc::make_mut(&mut definition).main_agent = true;
-        let policy = Policy::resolve(&site.config, Some(&definition), &self.options.flags(&self.agent_options))?;
-        let choice = choose_model(&site.config, &definition, self.agent_options.model.as_deref(), None, None);
+        let policy = Policy::resolve(
+            &site.config,
+            Some(&definition),
+            &self.options.flags(&self.agent_options),
+        )?;
+        let choice = choose_model(
+            &site.config,
+            &definition,
+            self.agent_options.model.as_deref(),
+            None,
+            None,
+        );
 
         let mut notes = [&definition.warnings[..], &policy.notices[..]].concat();
-        notes.extend(choice.as_ref().map_or_else(|error| Some(error.message.clone()), |choice| choice.notice.clone()));
+        notes.extend(
+            choice
+                .as_ref()
+                .map_or_else(|error| Some(error.message.clone()), |choice| choice.notice.clone()),
+        );
         let explanation = Explanation {
             agent: &definition.name,
             source: definition.source.to_string(),
@@ -51,7 +65,8 @@ impl Args {
         };
         if self.json {
             let mut fields = json!(explanation);
-            (fields["autonomy"], fields["workspace"]) = (json!(policy.autonomy), json!(policy.workspace));
+            (fields["autonomy"], fields["workspace"]) =
+                (json!(policy.autonomy), json!(policy.workspace));
             (fields["notes"], fields["policy"]) = (json!(notes), json!(policy));
             return output::json(&fields).map(|()| 0);
         }
@@ -62,10 +77,20 @@ impl Args {
 
 impl Explanation<'_> {
     fn text(&self) -> String {
-        let mut text = format!("{} ({}), on {}\n", self.agent, self.source, self.model.as_deref().unwrap_or("no model yet"));
-        for (keeper, heading) in [(Keeper::Kernel, "Enforced by the kernel"), (Keeper::Supervisor, "Checked by the supervisor")] {
+        let mut text = format!(
+            "{} ({}), on {}\n",
+            self.agent,
+            self.source,
+            self.model.as_deref().unwrap_or("no model yet")
+        );
+        for (keeper, heading) in [
+            (Keeper::Kernel, "Enforced by the kernel"),
+            (Keeper::Supervisor, "Checked by the supervisor"),
+        ] {
             text += &format!("\n{heading}\n");
-            for Statement { what, value, source, .. } in self.statements.iter().filter(|it| it.enforced_by == keeper) {
+            for Statement { what, value, source, .. } in
+                self.statements.iter().filter(|it| it.enforced_by == keeper)
+            {
                 text += &format!("  {what:10} {}  [{source}]\n", value.replace('\n', "\\n"));
             }
         }

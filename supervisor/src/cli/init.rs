@@ -30,13 +30,17 @@ pub fn create(path: &Path, text: &str, within: Option<&PathBuf>) -> Result<()> {
     let folder = path.parent().unwrap_or(path);
     let real = folder.ancestors().find_map(|above| above.canonicalize().ok());
     if within.zip(real).is_some_and(|(root, real)| !real.starts_with(root)) {
-        return Err(Error::usage(format!("cannot write {}: a link leads outside the repository", path.display())));
+        return Err(Error::usage(format!(
+            "cannot write {}: a link leads outside the repository",
+            path.display()
+        )));
     }
     fs::create_dir_all(folder).context(|| format!("cannot create {}", folder.display()))?;
     match File::create_new(path).and_then(|mut file| file.write_all(text.as_bytes())) {
-        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
-            Err(Error::usage(format!("{} exists already; edit it, or delete it first", path.display())))
-        }
+        Err(cause) if cause.kind() == ErrorKind::AlreadyExists => Err(Error::usage(format!(
+            "{} exists already; edit it, or delete it first",
+            path.display()
+        ))),
         written => written.context(|| format!("cannot write {}", path.display())),
     }
 }

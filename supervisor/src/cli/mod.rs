@@ -1,10 +1,13 @@
 //! The command line, one file for each command. No other module reads or writes a terminal.
 
+mod agents;
 mod approve;
 mod attend;
 mod console;
 mod exec;
 mod exit;
+mod explain;
+mod init;
 mod keyboard;
 mod logs;
 mod ls;
@@ -16,6 +19,7 @@ mod send;
 mod show;
 mod stop;
 mod summary;
+mod trust;
 mod wait;
 
 use std::path::PathBuf;
@@ -61,6 +65,14 @@ enum Command {
     Approve(approve::Args),
     /// Refuse a waiting agent its call
     Deny(approve::Args),
+    /// List, check and write agent definitions
+    Agents(agents::Args),
+    /// Show what an agent could touch, and what decided that
+    Explain(explain::Args),
+    /// Write a commented config for this project
+    Init(init::Args),
+    /// Accept what this project's config and agents grant
+    Trust(trust::Args),
 }
 
 impl Command {
@@ -78,6 +90,10 @@ impl Command {
             Self::Send(args) => args.run(),
             Self::Approve(args) => args.run(true),
             Self::Deny(args) => args.run(false),
+            Self::Agents(args) => args.run(),
+            Self::Explain(args) => args.run(),
+            Self::Init(args) => args.run(),
+            Self::Trust(args) => args.run(),
         }
     }
 }

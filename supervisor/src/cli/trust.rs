@@ -25,9 +25,11 @@ impl Args {
     pub fn run(self) -> Result<u8> {
         if self.revoke {
             // This must work even where the project's config is broken.
-            let (dirs, project) = (crate::dirs::Dirs::from_env()?, crate::project::Project::find(Path::new("."))?);
+            let (dirs, project) =
+                (crate::dirs::Dirs::from_env()?, crate::project::Project::find(Path::new("."))?);
             Trust::default().save(&dirs, &project)?;
-            return output::text(&format!("{} can grant nothing now", project.root.display())).map(|()| 0);
+            return output::text(&format!("{} can grant nothing now", project.root.display()))
+                .map(|()| 0);
         }
         let site = Site::open(Path::new("."), None)?;
         let offered = offered(&site)?;
@@ -35,7 +37,9 @@ impl Args {
         if !self.dry_run {
             // Agents in folders below this one are out of sight here, and keep their trust.
             let mut record = site.config.trust().clone();
-            record.files.retain(|file, _| !site.project.cwd.starts_with(owning_folder(&site, file)));
+            record
+                .files
+                .retain(|file, _| !site.project.cwd.starts_with(owning_folder(&site, file)));
             record.files.extend(offered.files.clone());
             record.save(&site.dirs, &site.project)?;
         }
@@ -46,7 +50,9 @@ impl Args {
         output::text(&match (offered.files.is_empty(), self.dry_run) {
             (true, _) => format!("{root} grants nothing, so there is nothing to trust"),
             (false, true) => format!("{shown}`cordon trust` would enable these grants in {root}"),
-            (false, false) => format!("{shown}These grants are enabled in {root}, until their files change them"),
+            (false, false) => {
+                format!("{shown}These grants are enabled in {root}, until their files change them")
+            }
         })?;
         Ok(0)
     }
@@ -54,7 +60,8 @@ impl Args {
 
 /// The folder whose dotted folder, such as `.claude`, holds `file`.
 fn owning_folder(site: &Site, file: &str) -> std::path::PathBuf {
-    let plain = Path::new(file).iter().take_while(|name| !name.as_encoded_bytes().starts_with(b"."));
+    let plain =
+        Path::new(file).iter().take_while(|name| !name.as_encoded_bytes().starts_with(b"."));
     site.project.root.iter().chain(plain).collect()
 }
 
@@ -71,7 +78,9 @@ fn offered(site: &Site) -> Result<Trust> {
     }
     let catalog = site.catalog()?;
     for definition in catalog.iter().chain(catalog.shadowed()) {
-        if let (Some(path), Scope::Project | Scope::Plugin) = (&definition.source.path, definition.source.scope) {
+        if let (Some(path), Scope::Project | Scope::Plugin) =
+            (&definition.source.path, definition.source.scope)
+        {
             add(path, definition.grants());
         }
     }
@@ -83,7 +92,8 @@ fn describe(offered: &Trust, accepted: &Trust) -> String {
     for (file, grants) in &offered.files {
         text += &format!("{}\n", file.escape_debug());
         for (key, value) in grants {
-            let is_new = accepted.files.get(file).and_then(|earlier| earlier.get(key)) != Some(value);
+            let is_new =
+                accepted.files.get(file).and_then(|earlier| earlier.get(key)) != Some(value);
             text += &format!("  {key}: {value}{}\n", if is_new { "  (new)" } else { "" });
         }
     }

@@ -68,9 +68,9 @@ impl Inputs<'_> {
             grants.push(bounds::writable(path, self.dirs, self.project)?);
         }
         if exec {
-grants = unreadable::leave_out(self, grants)?;
-}
-let confinement = Confinement {
+            grants = unreadable::leave_out(self, grants)?;
+        }
+        let confinement = Confinement {
             grants,
             scratch: exec.then(|| self.scratch.tmp.clone()),
             exec,

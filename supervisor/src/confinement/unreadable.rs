@@ -31,7 +31,11 @@ pub fn leave_out(inputs: &Inputs, mut grants: Vec<Grant>) -> Result<Vec<Grant>> 
         }
         let mut kept = Vec::new();
         for grant in grants {
-            let real = grant.source.canonicalize().ok().filter(|real| grant.access == Access::Read && !real.starts_with(tree));
+            let real = grant
+                .source
+                .canonicalize()
+                .ok()
+                .filter(|real| grant.access == Access::Read && !real.starts_with(tree));
             match real.map(|real| (matches(it.pattern, &place, &real, &real), real)) {
                 Some((holes, real)) if holes.contains(&real) => {}
                 Some((holes, _)) if !holes.is_empty() => kept.extend(bounds::carve(grant, &holes)?),
@@ -50,9 +54,15 @@ fn matches(pattern: &PathPattern, place: &Place, top: &Path, known_as: &Path) ->
     while let Some((path, name, is_folder)) = left.pop() {
         if is_match(&name) {
             found.push(path);
-        } else if is_folder && starts.iter().any(|start| start.starts_with(&name) || name.starts_with(start)) {
+        } else if is_folder
+            && starts.iter().any(|start| start.starts_with(&name) || name.starts_with(start))
+        {
             left.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| {
-                (entry.path(), name.join(entry.file_name()), entry.file_type().is_ok_and(|kind| kind.is_dir()))
+                (
+                    entry.path(),
+                    name.join(entry.file_name()),
+                    entry.file_type().is_ok_and(|kind| kind.is_dir()),
+                )
             }));
         }
     }

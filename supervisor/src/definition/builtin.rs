@@ -11,7 +11,8 @@ const BUILT_IN: &[(&str, &[&str], &str)] = &[
     ("bash", &[], include_str!("builtin/bash.md")),
     ("guide", &["claude-code-guide"], GUIDE),
 ];
-const GUIDE: &str = concat!(include_str!("builtin/guide.md"), include_str!(concat!(env!("OUT_DIR"), "/manual.md")));
+const GUIDE: &str =
+    concat!(include_str!("builtin/guide.md"), include_str!(concat!(env!("OUT_DIR"), "/manual.md")));
 
 pub(super) fn all() -> impl Iterator<Item = Definition> {
     BUILT_IN.iter().map(|(_, _, text)| {

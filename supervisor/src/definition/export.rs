@@ -10,14 +10,21 @@ impl Definition {
     pub fn to_markdown(&self) -> Result<String> {
         let mut hooks = Map::new();
         for hook in &self.hooks {
-            let command = without_blanks(json!({"type": "command", "command": hook.command, "timeout": hook.timeout}));
+            let command = without_blanks(
+                json!({"type": "command", "command": hook.command, "timeout": hook.timeout}),
+            );
             let groups = hooks.entry(format!("{:?}", hook.event)).or_insert(json!([]));
             if let Value::Array(groups) = groups {
                 groups.push(without_blanks(json!({"matcher": hook.matcher, "hooks": [command]})));
             }
         }
         let servers = self.mcp_servers.as_ref().map(|servers| {
-            let entry = |server: &super::McpServer| server.inline.as_ref().map_or(json!(server.name), |inline| json!({&server.name: inline}));
+            let entry = |server: &super::McpServer| {
+                server
+                    .inline
+                    .as_ref()
+                    .map_or(json!(server.name), |inline| json!({&server.name: inline}))
+            };
             servers.iter().map(entry).collect::<Vec<_>>()
         });
         let mode = match self.asks {
@@ -52,7 +59,8 @@ impl Definition {
             "mainAgent": (!self.main_agent).then_some(false),
             "subagent": (!self.subagent).then_some(false),
         });
-        let head = yaml::to_string(&without_blanks(fields)).context(|| format!("cannot write {}", self.name))?;
+        let head = yaml::to_string(&without_blanks(fields))
+            .context(|| format!("cannot write {}", self.name))?;
         Ok(format!("---\n{head}---\n\n{}\n", self.prompt))
     }
 }

@@ -24,11 +24,13 @@ pub fn split(text: &str) -> Result<(&str, &str), Rejection> {
 
 /// `text` without the blank lines and HTML comments that it starts with.
 fn after_preamble(text: &str) -> &str {
-let mut start = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
-    while let Some((_, after)) = start.strip_prefix("<!--").and_then(|comment| comment.split_once("-->")) {
+    let mut start = text.trim_start_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    while let Some((_, after)) =
+        start.strip_prefix("<!--").and_then(|comment| comment.split_once("-->"))
+    {
         start = after.trim_start();
     }
-start
+    start
 }
 
 fn is_fence(line: &str) -> bool {
@@ -121,7 +123,8 @@ fn value(key: &str, line: usize, lines: &[&str]) -> Result<Value, Option<String>
         )));
     }
     let is_list = more().all(|line| line.starts_with("- "));
-    if first.starts_with('&') || first.starts_with('{') && standing != Standing::Prose
+    if first.starts_with('&')
+        || first.starts_with('{') && standing != Standing::Prose
         || (first.starts_with('*')
             && first.contains(char::is_alphabetic)
             && standing != Standing::Prose)

@@ -6,7 +6,10 @@ use proptest::test_runner::{Config, RngSeed};
 use super::*;
 
 fn parse_as(dialect: Dialect, text: &str) -> Result<Definition, Rejection> {
-    Definition::parse(text, Source { scope: Scope::User, path: Some("file.md".into()), dialect, trusted: true })
+    Definition::parse(
+        text,
+        Source { scope: Scope::User, path: Some("file.md".into()), dialect, trusted: true },
+    )
 }
 
 fn read_as(dialect: Dialect, fields: &str) -> Result<Definition, Rejection> {
@@ -26,7 +29,8 @@ fn tools(definition: &Definition) -> String {
 
 #[test]
 fn every_way_of_saving_a_file_gives_one_definition() {
-    let clean = "---\nname: a\ndescription: Does it.\ntools: Read, Grep\nmaxTurns: 3\n---\nOne\n---\nTwo\n";
+    let clean =
+        "---\nname: a\ndescription: Does it.\ntools: Read, Grep\nmaxTurns: 3\n---\nOne\n---\nTwo\n";
     let expected = parse_as(Dialect::Claude, clean).unwrap().to_markdown().unwrap();
     assert!(expected.ends_with("One\n---\nTwo\n"));
     for variant in [
@@ -36,13 +40,20 @@ fn every_way_of_saving_a_file_gives_one_definition() {
         format!("<!-- A\n---\nlicence. -->\n{clean}"),
         clean.replacen('\n', " \t\n", 6),
         clean.replacen('\n', " # Note: so\n", 6),
-        clean.replace("tools: Read, Grep", "# tools: Bash\nTOOLS: read, GREP").replace("maxTurns", "Max_Turns"),
+        clean
+            .replace("tools: Read, Grep", "# tools: Bash\nTOOLS: read, GREP")
+            .replace("maxTurns", "Max_Turns"),
         clean.replace("tools: ", "tools:"),
         clean.replace("tools: Read, Grep", "tools:\n\t- Read\n\t- Grep"),
         clean.replace("name: a", "name: \"A\""),
     ] {
-        let read = parse_as(Dialect::Claude, &variant).unwrap_or_else(|cause| panic!("{variant:?}: {cause}"));
-        assert_eq!((read.to_markdown().unwrap(), read.warnings), (expected.clone(), vec![]), "{variant:?}");
+        let read = parse_as(Dialect::Claude, &variant)
+            .unwrap_or_else(|cause| panic!("{variant:?}: {cause}"));
+        assert_eq!(
+            (read.to_markdown().unwrap(), read.warnings),
+            (expected.clone(), vec![]),
+            "{variant:?}"
+        );
     }
 }
 
@@ -50,7 +61,10 @@ fn every_way_of_saving_a_file_gives_one_definition() {
 fn broken_descriptions_load_with_the_tools_as_written() {
     for (description, holds) in [
         ("Use when: it fails. <example>user: \"hi\"\\n</example>", "when: it fails"),
-        ("Examples:\n\n<example>\nContext: a\nuser: \"b\"\nassistant: c\nuser: d\n</example>", "user: d"),
+        (
+            "Examples:\n\n<example>\nContext: a\nuser: \"b\"\nassistant: c\nuser: d\n</example>",
+            "user: d",
+        ),
         ("First\n  and then: second", "then: second"),
         ("\"Quoted\" and more", "and more"),
         ("[Draft] Reviews", "[Draft]"),
@@ -94,9 +108,19 @@ fn lists_of_tools_take_every_shape() {
 
 #[test]
 fn restrictions_under_other_keys_are_honoured() {
-    for written in ["disallowedTools: Edit", "denied_tools: [edit]", "permission: {edit: deny}", "permissions: {deny: [Edit]}", "tools: {edit: false}"] {
+    for written in [
+        "disallowedTools: Edit",
+        "denied_tools: [edit]",
+        "permission: {edit: deny}",
+        "permissions: {deny: [Edit]}",
+        "tools: {edit: false}",
+    ] {
         let names = read(written).tool_names().unwrap();
-        assert!(names.contains(&"Read".into()) && !names.iter().any(|name| name == "Edit" || name == "ApplyPatch"), "{written}");
+        assert!(
+            names.contains(&"Read".into())
+                && !names.iter().any(|name| name == "Edit" || name == "ApplyPatch"),
+            "{written}"
+        );
     }
 }
 
@@ -108,7 +132,6 @@ fn a_restriction_that_cannot_be_read_refuses_the_file() {
         ("tools: *undefined", "anchor"),
         ("tools: '*, Bash(ls)'", "every tool"),
         ("description: a\n  tools: Read", "indented"),
-        
         ("disallowedTools: Wrte", "did you mean Write"),
         ("disalowedTools: Write", "did you mean disallowedTools"),
         ("disallowedTools: Read(../x)", ".."),
@@ -118,10 +141,16 @@ fn a_restriction_that_cannot_be_read_refuses_the_file() {
         ("maxTurns: many", "whole number"),
         ("hooks: {PreToolUs: []}", "PreToolUse"),
     ] {
-        let rejection = read_as(Dialect::Claude, written).err().unwrap_or_else(|| panic!("{written} loads"));
+        let rejection =
+            read_as(Dialect::Claude, written).err().unwrap_or_else(|| panic!("{written} loads"));
         assert!(rejection.to_string().contains(cause), "{written}: {rejection}");
     }
-    assert!(parse_as(Dialect::Claude, "---\nname: a\ntools: Read\nPrompt.").unwrap_err().to_string().contains("closing"));
+    assert!(
+        parse_as(Dialect::Claude, "---\nname: a\ntools: Read\nPrompt.")
+            .unwrap_err()
+            .to_string()
+            .contains("closing")
+    );
 }
 
 #[test]
@@ -146,7 +175,8 @@ fn dialects_differ_where_their_products_do() {
 
 #[test]
 fn unknown_things_warn() {
-    let read = read("description: d\ntools: Raed\ncolor: teal\nversion: 2\nhooks: {SessionEnd: []}");
+    let read =
+        read("description: d\ntools: Raed\ncolor: teal\nversion: 2\nhooks: {SessionEnd: []}");
     assert_eq!(read.warnings.len(), 4, "{:?}", read.warnings);
     assert!(read.warnings[0].contains("did you mean Read?"));
     assert!(read.refusal.is_some());
@@ -165,7 +195,13 @@ fn every_field_survives_export() {
     let fields = serde_json::json!(first);
     assert_eq!(fields, serde_json::json!(second));
     let blank = serde_json::json!(read("description: d"));
-    let unset: Vec<_> = fields.as_object().unwrap().iter().filter(|(key, value)| blank[key] == **value).map(|(key, _)| key).collect();
+    let unset: Vec<_> = fields
+        .as_object()
+        .unwrap()
+        .iter()
+        .filter(|(key, value)| blank[key] == **value)
+        .map(|(key, _)| key)
+        .collect();
     assert_eq!(unset, ["name", "prompt", "source", "warnings", "refusal"]);
     assert_eq!(first.grants().len(), 4);
 }

@@ -83,6 +83,7 @@ impl Launch {
         observer: Arc<dyn Observer>,
     ) -> Result<Self> {
         let policy = Policy::resolve(&site.config, None, &options.flags(&AgentOptions::default()))?;
+        policy.check_typed(&argv)?;
         Ok(Self {
             site,
             task: Task::Command { argv, stdio },

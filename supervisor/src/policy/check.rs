@@ -1,10 +1,12 @@
 //! Judges one call. Deny beats ask, ask beats allow, and every policy above has its say.
 
 use std::cell::LazyCell;
+use std::ffi::OsString;
 use std::path::Path;
 
 use super::{Autonomy, Policy, Rule, Ruling, Tool, Verdict};
 use crate::definition::{Asks, canonical};
+use crate::error::Error;
 use crate::rule::shell::{self, Script, Word};
 use crate::rule::wildcard;
 use crate::text::one_line;
@@ -94,6 +96,16 @@ impl Policy {
                 Decision::Deny { why: format!("its permissionMode is dontAsk: {why}") }
             }
             decision => decision,
+        }
+    }
+
+    /// Refuses a command of the user's own that is denied. Typing it was the answer to any ask.
+    pub fn check_typed(&self, argv: &[OsString]) -> Result<(), Error> {
+        let quote =
+            |word: &OsString| format!("'{}'", word.to_string_lossy().replace('\'', r"'\''"));
+        match self.check(&Action::Command(&argv.iter().map(quote).collect::<Vec<_>>().join(" "))) {
+            Decision::Deny { why } => Err(Error::usage(format!("cannot run that command: {why}"))),
+            _ => Ok(()),
         }
     }
 

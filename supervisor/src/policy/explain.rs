@@ -26,7 +26,12 @@ struct Statements(Vec<Statement>);
 
 impl Statements {
     fn add(&mut self, enforced_by: Keeper, what: &'static str, value: impl ToString, source: &str) {
-        self.0.push(Statement { what, value: value.to_string(), enforced_by, source: source.into() });
+        self.0.push(Statement {
+            what,
+            value: value.to_string(),
+            enforced_by,
+            source: source.into(),
+        });
     }
 }
 
@@ -35,7 +40,7 @@ impl Policy {
         let mut said = Statements::default();
         for decided in &self.sources {
             let watched = decided.what == "protect" || decided.what.starts_with("limits.");
-let keeper = if watched { Keeper::Supervisor } else { Keeper::Kernel };
+            let keeper = if watched { Keeper::Supervisor } else { Keeper::Kernel };
             said.add(keeper, decided.what, &decided.value, &decided.source);
         }
         self.explain_sandbox(&mut said);
@@ -46,28 +51,62 @@ let keeper = if watched { Keeper::Supervisor } else { Keeper::Kernel };
 
     fn explain_sandbox(&self, said: &mut Statements) {
         let level = format!("autonomy {}, and its tools", self.autonomy);
-        let files = if self.writes_workspace() { "reads and writes its workspace" } else { "reads its workspace, and cannot write it" };
+        let files = if self.writes_workspace() {
+            "reads and writes its workspace"
+        } else {
+            "reads its workspace, and cannot write it"
+        };
         said.add(Keeper::Kernel, "files", files, &level);
         if let Some(why) = self.withheld.get(&Tool::Bash) {
             return said.add(Keeper::Kernel, "commands", "none, and no sockets", why);
         }
-        said.add(Keeper::Kernel, "files", "reads system folders and toolchains; writes a private home and /tmp", "Bash");
-        let network = if self.reaches_network() { "its own listeners, and the supervisor's proxy" } else { "its own listeners only" };
+        said.add(
+            Keeper::Kernel,
+            "files",
+            "reads system folders and toolchains; writes a private home and /tmp",
+            "Bash",
+        );
+        let network = if self.reaches_network() {
+            "its own listeners, and the supervisor's proxy"
+        } else {
+            "its own listeners only"
+        };
         said.add(Keeper::Kernel, "network", network, &level);
         for it in self.path_rules(Verdict::Deny).filter(|it| !it.edits) {
-            let how = format!("{}: left out of the sandbox; a match in the workspace refuses the run", it.rule);
+            let how = format!(
+                "{}: left out of the sandbox; a match in the workspace refuses the run",
+                it.rule
+            );
             said.add(Keeper::Kernel, "deny", how, it.source);
         }
     }
 
     fn explain_tools(&self, said: &mut Statements) {
-        let listed = self.only.as_ref().map_or("the definition lists none, so it has all", |only| &only.source);
-        said.add(Keeper::Supervisor, "tools", self.tools().map(Tool::name).collect::<Vec<_>>().join(" "), listed);
-        for rule in self.only.iter().flat_map(|only| &only.value).filter(|rule| !matches!(rule, Rule::Tool(_))) {
+        let listed = self
+            .only
+            .as_ref()
+            .map_or("the definition lists none, so it has all", |only| &only.source);
+        said.add(
+            Keeper::Supervisor,
+            "tools",
+            self.tools().map(Tool::name).collect::<Vec<_>>().join(" "),
+            listed,
+        );
+        for rule in self
+            .only
+            .iter()
+            .flat_map(|only| &only.value)
+            .filter(|rule| !matches!(rule, Rule::Tool(_)))
+        {
             said.add(Keeper::Supervisor, "only", rule, listed);
         }
         if self.can_run() && self.autonomy == Autonomy::Off {
-            said.add(Keeper::Supervisor, "commands", "the read-only list, and allow rules", "autonomy off");
+            said.add(
+                Keeper::Supervisor,
+                "commands",
+                "the read-only list, and allow rules",
+                "autonomy off",
+            );
         }
         for ruling in &self.rules {
             let what = match ruling.verdict {
@@ -91,14 +130,24 @@ let keeper = if watched { Keeper::Supervisor } else { Keeper::Kernel };
             said.add(Keeper::Supervisor, "mcp", only(&list.value), &list.source);
         }
         if let Some(turns) = self.max_turns {
-            said.add(Keeper::Supervisor, "turns", format!("at most {turns}"), "maxTurns or --max-turns");
+            said.add(
+                Keeper::Supervisor,
+                "turns",
+                format!("at most {turns}"),
+                "maxTurns or --max-turns",
+            );
         }
     }
 
     fn explain_hosts(&self, said: &mut Statements) {
         for (verb, hosts) in [("allow", &self.network.allow), ("deny", &self.network.deny)] {
             for host in hosts {
-                said.add(Keeper::Supervisor, "host", format!("{verb} {}", host.value), &host.source);
+                said.add(
+                    Keeper::Supervisor,
+                    "host",
+                    format!("{verb} {}", host.value),
+                    &host.source,
+                );
             }
         }
         for bound in &self.network.bounds {
@@ -118,6 +167,8 @@ let keeper = if watched { Keeper::Supervisor } else { Keeper::Kernel };
 fn only(list: &[impl ToString]) -> String {
     match list {
         [] => "none".into(),
-        _ => format!("only {}", list.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")),
+        _ => {
+            format!("only {}", list.iter().map(ToString::to_string).collect::<Vec<_>>().join(", "))
+        }
     }
 }

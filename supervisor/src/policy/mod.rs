@@ -24,9 +24,9 @@ pub use self::check::{Action, Decision};
 pub use self::limits::Limits;
 pub use self::model::{Choice, choose_model};
 
-pub use crate::config::{Complexity, Size};
 pub use self::explain::{Keeper, Statement};
 pub use self::network::{Network, Others};
+pub use crate::config::{Complexity, Size};
 
 use crate::definition::Asks;
 use crate::rule::Place;

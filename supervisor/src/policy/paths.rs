@@ -72,7 +72,9 @@ impl Policy {
         };
         // Denied reads are cut out of read grants when the sandbox is made.
         for it in self.path_rules(Verdict::Deny) {
-            if let Some(path) = self.write.iter().find(|path| it.pattern.reaches(&self.place, &real(path))) {
+            if let Some(path) =
+                self.write.iter().find(|path| it.pattern.reaches(&self.place, &real(path)))
+            {
                 return refuse(it.rule, it.source, &format!("do not grant {}", path.display()));
             }
         }

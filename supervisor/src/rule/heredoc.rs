@@ -29,7 +29,11 @@ pub fn extract(script: &str) -> Result<(String, Vec<String>), String> {
             opening.expands && line.ends_with("\\\n")
                 || opening.bare(line).starts_with(opening.delimiter) && line.contains(')')
         };
-        if body.iter().any(moved) || opening.after.contains(['\\', '`', '(', ')', '{', '[']) || opening.after.contains("<<") || shlex::split(&opening.after.replace('#', "")).is_none() {
+        if body.iter().any(moved)
+            || opening.after.contains(['\\', '`', '(', ')', '{', '['])
+            || opening.after.contains("<<")
+            || shlex::split(&opening.after.replace('#', "")).is_none()
+        {
             return Err("its here-document is not a plain one; quote the delimiter and end the line with it".into());
         }
         rest += &format!("{}<<< {MARK}{}{}", opening.before, bodies.len(), opening.after);
@@ -43,7 +47,6 @@ pub fn extract(script: &str) -> Result<(String, Vec<String>), String> {
 
 /// In quotes this is still text, and anywhere else a syntax error.
 fn defused(line: &str) -> String {
-    
     let parts = line.split("<<<").map(|part| part.replace("<<", "< < "));
     parts.collect::<Vec<_>>().join("<<< ")
 }
@@ -63,10 +66,18 @@ impl<'a> Opening<'a> {
         let word = tail.strip_prefix('-').unwrap_or(tail).trim_start_matches([' ', '\t']);
         let quote = word.get(..1).filter(|first| matches!(*first, "'" | "\"")).unwrap_or_default();
         let name = &word[quote.len()..];
-        let (delimiter, after) = name.split_at(name.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?);
+        let (delimiter, after) =
+            name.split_at(name.find(|c: char| !c.is_ascii_alphanumeric() && c != '_')?);
         let after = after.strip_prefix(quote)?;
-        let opening = Self { before, delimiter, after, expands: quote.is_empty(), strips_tabs: tail.starts_with('-') };
-        (!delimiter.is_empty() && after.starts_with([' ', '\t', '\n', ';', '|', '&', '>'])).then_some(opening)
+        let opening = Self {
+            before,
+            delimiter,
+            after,
+            expands: quote.is_empty(),
+            strips_tabs: tail.starts_with('-'),
+        };
+        (!delimiter.is_empty() && after.starts_with([' ', '\t', '\n', ';', '|', '&', '>']))
+            .then_some(opening)
     }
 
     /// A line as the shell compares it with the delimiter.

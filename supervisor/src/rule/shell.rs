@@ -52,8 +52,8 @@ pub struct Script {
     /// Whether it has functions, arithmetic or expansions that can run what no word names.
     pub evaluates: bool,
     depth: usize,
-/// The here-documents that the walk has yet to meet.
-documents: Vec<Option<String>>,
+    /// The here-documents that the walk has yet to meet.
+    documents: Vec<Option<String>>,
 }
 
 const UNCLEAR: &str = "it is unclear where its here-document starts or ends";
@@ -62,9 +62,9 @@ type Walk = Result<(), String>;
 
 pub fn parse(text: &str) -> Result<Script, String> {
     let (text, (sender, parsed)) = (text.to_owned(), mpsc::channel());
-let work = move || drop(sender.send(Script::of(&text)));
-thread::Builder::new().stack_size(STACK).spawn(work).map_err(|error| error.to_string())?;
-parsed.recv_timeout(PATIENCE).map_err(|_| "it is too intricate to parse")?
+    let work = move || drop(sender.send(Script::of(&text)));
+    thread::Builder::new().stack_size(STACK).spawn(work).map_err(|error| error.to_string())?;
+    parsed.recv_timeout(PATIENCE).map_err(|_| "it is too intricate to parse")?
 }
 
 /// Whether a command is on the list that runs at autonomy `off`.
@@ -111,32 +111,38 @@ fn nesting(text: &str, open: &str, close: char) -> usize {
 
 /// Whether it has a descriptor or a `~N` too large for the parser, which would panic.
 fn overflows(text: &str) -> bool {
-let joined = text.replace("\\\n", "");
-let long = |digits: &mut dyn Iterator<Item = char>| digits.take(10).take_while(char::is_ascii_digit).count() == 10;
-joined.match_indices(['<', '>']).any(|(at, _)| long(&mut joined[..at].chars().rev()))
-|| joined.split('~').skip(1).any(|after| long(&mut after.trim_start_matches(['+', '-']).chars()))
+    let joined = text.replace("\\\n", "");
+    let long = |digits: &mut dyn Iterator<Item = char>| {
+        digits.take(10).take_while(char::is_ascii_digit).count() == 10
+    };
+    joined.match_indices(['<', '>']).any(|(at, _)| long(&mut joined[..at].chars().rev()))
+        || joined
+            .split('~')
+            .skip(1)
+            .any(|after| long(&mut after.trim_start_matches(['+', '-']).chars()))
 }
 
 impl Script {
-fn of(text: &str) -> Result<Self, String> {
-if text.len() > MAX_LENGTH {
-return Err("it is longer than 256 KiB".into());
-}
-let (text, bodies) = heredoc::extract(text)?;
-let mut script = Self { documents: bodies.into_iter().map(Some).collect(), ..Self::default() };
-script.source(&text)?;
-if script.documents.iter().any(Option::is_some) { Err(UNCLEAR.into()) } else { Ok(script) }
-}
+    fn of(text: &str) -> Result<Self, String> {
+        if text.len() > MAX_LENGTH {
+            return Err("it is longer than 256 KiB".into());
+        }
+        let (text, bodies) = heredoc::extract(text)?;
+        let mut script =
+            Self { documents: bodies.into_iter().map(Some).collect(), ..Self::default() };
+        script.source(&text)?;
+        if script.documents.iter().any(Option::is_some) { Err(UNCLEAR.into()) } else { Ok(script) }
+    }
 
-fn source(&mut self, text: &str) -> Walk {
+    fn source(&mut self, text: &str) -> Walk {
         let too_deep = || Err("it nests too deeply".to_owned());
-// Only a substitution inside a document's body can still hold a `<<`.
-if text.replace("\\\n", "").replace("<<<", "").contains("<<") {
-return Err(UNCLEAR.into());
-}
-if overflows(text) {
-return Err("it has too large a number by a redirection or a ~".into());
-}
+        // Only a substitution inside a document's body can still hold a `<<`.
+        if text.replace("\\\n", "").replace("<<<", "").contains("<<") {
+            return Err(UNCLEAR.into());
+        }
+        if overflows(text) {
+            return Err("it has too large a number by a redirection or a ~".into());
+        }
         if self.depth > MAX_NESTING
             || text.matches("$(").count() + text.matches("${").count() + text.matches("$[").count()
                 > 4 * MAX_OPENERS
@@ -294,14 +300,17 @@ return Err("it has too large a number by a redirection or a ~".into());
             }
             IoRedirect::OutputAndError(word, _) => (word, true),
             IoRedirect::HereString(_, word) => {
-let number = word.value.strip_prefix(heredoc::MARK).and_then(|number| number.parse::<usize>().ok());
-match number.and_then(|number| self.documents.get_mut(number)?.take()) {
-Some(body) if overflows(&body) => return Err(UNCLEAR.into()),
-Some(body) => return self.expand(&body, word::parse_heredoc).map(drop),
-None => (word, false),
-}
-}
-IoRedirect::HereDocument(..) => return Err(UNCLEAR.into()),
+                let number = word
+                    .value
+                    .strip_prefix(heredoc::MARK)
+                    .and_then(|number| number.parse::<usize>().ok());
+                match number.and_then(|number| self.documents.get_mut(number)?.take()) {
+                    Some(body) if overflows(&body) => return Err(UNCLEAR.into()),
+                    Some(body) => return self.expand(&body, word::parse_heredoc).map(drop),
+                    None => (word, false),
+                }
+            }
+            IoRedirect::HereDocument(..) => return Err(UNCLEAR.into()),
         };
         let target = self.word(target)?;
         self.writes |= writes && target.text != "/dev/null";
@@ -371,8 +380,10 @@ IoRedirect::HereDocument(..) => return Err(UNCLEAR.into()),
     fn expansion(&mut self, piece: &WordPiece, written: &str) -> Walk {
         match piece {
             WordPiece::CommandSubstitution(inner) => self.source(inner),
-            WordPiece::BackquotedCommandSubstitution(_) if written.contains('\\') || written.contains(heredoc::MARK) => {
-Err("it has a backslash or a here-document between backquotes; use $(…)".into())
+            WordPiece::BackquotedCommandSubstitution(_)
+                if written.contains('\\') || written.contains(heredoc::MARK) =>
+            {
+                Err("it has a backslash or a here-document between backquotes; use $(…)".into())
             }
             WordPiece::BackquotedCommandSubstitution(inner) => self.source(inner),
             WordPiece::AnsiCQuotedText(_)

@@ -230,10 +230,10 @@ impl FileTool {
         };
         for path in paths.iter().map(|path| session.rule_path(path)) {
             let action = match self.tool {
-tool if tool.edits() => Action::Edit(path),
-Tool::Grep => Action::Search(path),
-_ => Action::Read(path),
-};
+                tool if tool.edits() => Action::Edit(path),
+                Tool::Grep => Action::Search(path),
+                _ => Action::Read(path),
+            };
             session.permit(&format!("{name}({})", path.display()), &action).await?;
         }
         Ok(())

@@ -15,8 +15,8 @@ use serde_json::{Value, json};
 use super::{Answer, Fault, Handler, Session, parse, spec};
 use crate::confinement::Reach;
 use crate::model::ToolSpec;
-use crate::project::Project;
 use crate::policy::{Action, Decision, Tool};
+use crate::project::Project;
 use crate::worker::{confined, system};
 
 const MAX_OUTPUT: usize = 30_000;
@@ -61,19 +61,40 @@ impl Handler for GitInfo {
         true
     }
 
-    fn call<'a>(&'a self, session: &'a Session, arguments: Value) -> BoxFuture<'a, Result<Answer, Fault>> {
+    fn call<'a>(
+        &'a self,
+        session: &'a Session,
+        arguments: Value,
+    ) -> BoxFuture<'a, Result<Answer, Fault>> {
         Box::pin(async move {
             let Arguments { action, rev, path } = parse(arguments)?;
             session.permit("GitInfo", &Action::Use(Tool::GitInfo)).await?;
             let rev = commits(rev.as_deref().filter(|rev| !rev.is_empty()).unwrap_or("HEAD"))?;
-            let paths: Vec<OsString> = path.into_iter().filter(|path| !path.is_empty()).map(Into::into).collect();
+            let paths: Vec<OsString> =
+                path.into_iter().filter(|path| !path.is_empty()).map(Into::into).collect();
             let output = match action {
                 Query::Status => status(session, paths).await?,
-                Query::Log => git(session, &format!("log -30 --date=short --format=%h%x20%ad%x20%an%x20%s {rev}"), paths).await?,
+                Query::Log => {
+                    git(
+                        session,
+                        &format!("log -30 --date=short --format=%h%x20%ad%x20%an%x20%s {rev}"),
+                        paths,
+                    )
+                    .await?
+                }
                 Query::Diff => patch(session, &format!("diff {PLAIN_DIFF} {rev}"), paths).await?,
                 Query::Show => {
                     let head = git(session, &format!("log -1 {rev}"), Vec::new()).await?;
-                    [head, patch(session, &format!("log --no-walk -1 -p --format= {PLAIN_DIFF} {rev}"), paths).await?].join(&b'\n')
+                    [
+                        head,
+                        patch(
+                            session,
+                            &format!("log --no-walk -1 -p --format= {PLAIN_DIFF} {rev}"),
+                            paths,
+                        )
+                        .await?,
+                    ]
+                    .join(&b'\n')
                 }
             };
             let mut text = Capped::new(MAX_OUTPUT);
@@ -87,20 +108,29 @@ impl Handler for GitInfo {
 fn commits(rev: &str) -> Result<String, Fault> {
     let plain = |c: char| c.is_alphanumeric() || "/._-~^@".contains(c);
     if rev.starts_with('-') || !rev.chars().all(plain) {
-        return Err(Fault::Told("bad arguments: rev must be a commit such as HEAD~1, or a range such as main..HEAD".into()));
+        return Err(Fault::Told(
+            "bad arguments: rev must be a commit such as HEAD~1, or a range such as main..HEAD"
+                .into(),
+        ));
     }
     let dots = if rev.contains("...") { "..." } else { ".." };
-    let ends = rev.split(dots).map(|end| format!("{}^{{commit}}", if end.is_empty() { "HEAD" } else { end }));
+    let ends = rev
+        .split(dots)
+        .map(|end| format!("{}^{{commit}}", if end.is_empty() { "HEAD" } else { end }));
     Ok(ends.collect::<Vec<_>>().join(dots))
 }
 
 fn may_read(session: &Session, name: &[u8]) -> bool {
-    !session.policy.has_path_rules() || session.policy.check(&Action::Read(Path::new(OsStr::from_bytes(name)))) == Decision::Allow
+    !session.policy.has_path_rules()
+        || session.policy.check(&Action::Read(Path::new(OsStr::from_bytes(name))))
+            == Decision::Allow
 }
 
 async fn status(session: &Session, paths: Vec<OsString>) -> Result<Vec<u8>, Fault> {
     let entries = git(session, "status --porcelain -z --branch --no-renames", paths).await?;
-    let shown = |entry: &&[u8]| entry.starts_with(b"##") || entry.get(3..).is_some_and(|name| may_read(session, name));
+    let shown = |entry: &&[u8]| {
+        entry.starts_with(b"##") || entry.get(3..).is_some_and(|name| may_read(session, name))
+    };
     Ok(entries.split(|byte| *byte == 0).filter(shown).collect::<Vec<_>>().join(&b'\n'))
 }
 
@@ -108,7 +138,9 @@ async fn status(session: &Session, paths: Vec<OsString>) -> Result<Vec<u8>, Faul
 async fn patch(session: &Session, words: &str, mut paths: Vec<OsString>) -> Result<Vec<u8>, Fault> {
     if session.policy.has_path_rules() {
         let names = git(session, &format!("{words} --name-only -z"), paths).await?;
-        let readable = names.split(|byte| *byte == 0).filter(|name| !name.is_empty() && may_read(session, name));
+        let readable = names
+            .split(|byte| *byte == 0)
+            .filter(|name| !name.is_empty() && may_read(session, name));
         paths = readable.map(|name| session.root.join(OsStr::from_bytes(name)).into()).collect();
         if paths.is_empty() {
             return Ok(Vec::new());
@@ -119,22 +151,43 @@ async fn patch(session: &Session, words: &str, mut paths: Vec<OsString>) -> Resu
 
 /// What the agent can reach, read-only. A linked worktree of the user's keeps its git folder elsewhere.
 fn repository(session: &Session) -> Vec<Grant> {
-let Reach { grants, checkout, .. } = &session.reach;
-let is_checkout = grants.iter().any(|grant| grant.source == *checkout);
-let folders = is_checkout.then(|| Project::find(checkout).ok()).flatten().map(|project| project.repository_folders());
-let linked = folders.into_iter().flatten().filter(|folder| !folder.starts_with(checkout)).map(|folder| Grant::new(folder, Access::Read));
-grants.iter().map(|grant| Grant { access: Access::Read, ..grant.clone() }).chain(linked).collect()
+    let Reach { grants, checkout, .. } = &session.reach;
+    let is_checkout = grants.iter().any(|grant| grant.source == *checkout);
+    let folders = is_checkout
+        .then(|| Project::find(checkout).ok())
+        .flatten()
+        .map(|project| project.repository_folders());
+    let linked = folders
+        .into_iter()
+        .flatten()
+        .filter(|folder| !folder.starts_with(checkout))
+        .map(|folder| Grant::new(folder, Access::Read));
+    grants
+        .iter()
+        .map(|grant| Grant { access: Access::Read, ..grant.clone() })
+        .chain(linked)
+        .collect()
 }
 
 async fn git(session: &Session, words: &str, paths: Vec<OsString>) -> Result<Vec<u8>, Fault> {
     let words = GIT.split_whitespace().chain(words.split_whitespace()).chain(["--"]);
-    let env = vec![("PATH".into(), system::PATH.into()), ("GIT_CONFIG_NOSYSTEM".into(), "1".into())];
-    let command = Command { argv: words.map(OsString::from).chain(paths).collect(), env, cwd: session.cwd.clone(), ..Command::default() };
+    let env =
+        vec![("PATH".into(), system::PATH.into()), ("GIT_CONFIG_NOSYSTEM".into(), "1".into())];
+    let command = Command {
+        argv: words.map(OsString::from).chain(paths).collect(),
+        env,
+        cwd: session.cwd.clone(),
+        ..Command::default()
+    };
     // The agent's own sandbox may forbid exec, so git gets one in which nothing is writable.
     let run = confined::run(repository(session), command, Vec::new());
-    let output = tokio::time::timeout(LIMIT, run).await.map_err(|_| Fault::Told("git did not end in a minute".into()))?;
+    let output = tokio::time::timeout(LIMIT, run)
+        .await
+        .map_err(|_| Fault::Told("git did not end in a minute".into()))?;
     match output.map_err(|error| Fault::Told(error.message))? {
         output if output.status == Status::Exited(0) => Ok(output.stdout),
-        output => Err(Fault::Told(crate::text::one_line(&String::from_utf8_lossy(&output.stderr), 600))),
+        output => {
+            Err(Fault::Told(crate::text::one_line(&String::from_utf8_lossy(&output.stderr), 600)))
+        }
     }
 }

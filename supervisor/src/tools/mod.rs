@@ -3,6 +3,7 @@
 
 pub mod bash;
 mod files;
+mod git_info;
 pub mod jobs;
 mod session;
 mod todo;
@@ -16,7 +17,7 @@ pub use self::files::read_image;
 pub use self::session::Session;
 use crate::error::{Error, Result};
 use crate::model::{Call, Part, ToolSpec};
-use crate::policy::{Policy, Tool};
+use crate::policy::{Action, Decision, Policy, Tool};
 use crate::record::{Denial, Event};
 use crate::text::one_line;
 
@@ -66,6 +67,7 @@ impl Toolbox {
             match tool {
                 Tool::Bash => toolbox.add(Box::new(bash::Bash)),
                 Tool::BashOutput | Tool::BashStop => toolbox.add(Box::new(jobs::JobTool(tool))),
+                Tool::GitInfo => toolbox.add(Box::new(git_info::GitInfo)),
                 Tool::TodoWrite => toolbox.add(Box::new(todo::TodoWrite)),
                 Tool::WebFetch => toolbox.add(Box::new(web::WebFetch)),
                 Tool::WebSearch => web::WebSearch::configured()
@@ -114,7 +116,13 @@ impl Toolbox {
     async fn dispatch(&self, session: &Session, call: &Call) -> Result<Answer, Fault> {
         let Some(handler) = self.handler(call) else {
             let names: Vec<&str> = self.specs.iter().map(|spec| spec.name.as_str()).collect();
-            let why = format!("this agent has no such tool; its tools are {}", names.join(", "));
+            let known = Tool::ALL.iter().find(|tool| tool.name() == call.name);
+            let cause = match known.map(|tool| session.policy.check(&Action::Use(*tool))) {
+                Some(Decision::Deny { why }) => format!(" ({why})"),
+                _ => String::new(),
+            };
+            let why =
+                format!("this agent has no such tool{cause}; its tools are {}", names.join(", "));
             let denial = Denial { what: one_line(&call.name, 80), why };
             session.journal.deny(denial.clone());
             return Err(denial.into());

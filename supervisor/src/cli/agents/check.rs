@@ -43,7 +43,8 @@ impl Args {
         if self.paths.is_empty() {
             let site = site()?;
             let catalog = site.catalog()?;
-            let loaded = catalog.iter().chain(catalog.shadowed()).filter(|it| it.source.path.is_some());
+            let loaded =
+                catalog.iter().chain(catalog.shadowed()).filter(|it| it.source.path.is_some());
             let found = loaded.map(|it| Ok(&**it)).chain(catalog.failed().iter().map(Err));
             return print(&found.map(Report::of).collect::<Vec<_>>(), json);
         }
@@ -57,7 +58,10 @@ pub fn load(path: &Path) -> Vec<Result<Definition, Failure>> {
     let files = if path.is_dir() { agent_files(path, None) } else { vec![path.to_owned()] };
     let load = |path: PathBuf| {
         let dialect = Dialect::of(&std::path::absolute(&path).unwrap_or_else(|_| path.clone()));
-        Definition::from_file(read_own(&path), Source { scope: Scope::Flag, path: Some(path), dialect, trusted: false })
+        Definition::from_file(
+            read_own(&path),
+            Source { scope: Scope::Flag, path: Some(path), dialect, trusted: false },
+        )
     };
     files.into_iter().map(load).collect()
 }
@@ -68,7 +72,12 @@ pub fn print(reports: &[Report], json: bool) -> Result<u8> {
         output::json(&reports)?;
     } else {
         let mut lines: Vec<String> = reports.iter().flat_map(Report::lines).collect();
-        lines.push(format!("{} ok, {} with errors, {} not agents", count(Status::Ok), count(Status::Error), count(Status::NotAnAgent)));
+        lines.push(format!(
+            "{} ok, {} with errors, {} not agents",
+            count(Status::Ok),
+            count(Status::Error),
+            count(Status::NotAnAgent)
+        ));
         output::text(&lines.join("\n"))?;
     }
     Ok(u8::from(count(Status::Error) > 0))
@@ -90,12 +99,14 @@ impl<'a> Report<'a> {
         match found {
             Ok(it) => {
                 (report.status, report.tools) = (Status::Ok, it.tool_names());
-                (report.name, report.description) = (Some(&it.name), Some(&it.description));
+                (report.name, report.description) =
+                    (Some(it.name.as_str()), Some(it.description.as_str()));
                 let refusal = it.refusal.iter().map(|why| format!("it cannot be run: {why}"));
                 report.warnings = it.warnings.iter().cloned().chain(refusal).collect();
             }
             Err(Failure { name, rejection: Rejection::Invalid { errors, .. }, .. }) => {
-                (report.status, report.name, report.errors) = (Status::Error, Some(name), errors.clone());
+                (report.status, report.name, report.errors) =
+                    (Status::Error, Some(name.as_str()), errors.clone());
             }
             Err(Failure { rejection, .. }) => report.warnings.push(rejection.to_string()),
         }
@@ -105,7 +116,11 @@ impl<'a> Report<'a> {
     pub fn lines(&self) -> Vec<String> {
         let path = self.path.as_deref().or(self.name).unwrap_or_default();
         let lesser = if self.status == Status::NotAnAgent { "not an agent" } else { "warning" };
-        let faults = self.errors.iter().map(|it| ("error", it)).chain(self.warnings.iter().map(|it| (lesser, it)));
+        let faults = self
+            .errors
+            .iter()
+            .map(|it| ("error", it))
+            .chain(self.warnings.iter().map(|it| (lesser, it)));
         faults.map(|(kind, fault)| format!("{path}: {kind}: {fault}").replace('\n', " ")).collect()
     }
 }

@@ -17,7 +17,11 @@ use crate::launch::Site;
 pub struct New {
     name: String,
     /// When other agents should use it
-    #[arg(long, default_value = "Say here what this agent does, and when to use it.", hide_default_value = true)]
+    #[arg(
+        long,
+        default_value = "Say here what this agent does, and when to use it.",
+        hide_default_value = true
+    )]
     description: String,
     /// Its tools and rules, with commas between them
     #[arg(long, default_value = "read-only")]
@@ -30,8 +34,10 @@ pub struct New {
 impl New {
     pub fn run(self, site: &Site) -> Result<u8> {
         let prompt = "Write here who this agent is, how it works, and what its report holds.";
-        let fields = json!({"description": self.description, "tools": self.tools, "prompt": prompt});
-        let definition = Definition::from_json(&self.name, &fields, Source::inline(Scope::Flag)).map_err(Error::usage)?;
+        let fields =
+            json!({"description": self.description, "tools": self.tools, "prompt": prompt});
+        let definition = Definition::from_json(&self.name, &fields, Source::inline(Scope::Flag))
+            .map_err(Error::usage)?;
         if let Some(fault) = definition.warnings.first() {
             return Err(Error::usage(format!("cannot write {:?}: {fault}", self.name)));
         }
@@ -43,7 +49,11 @@ impl New {
 
 /// Writes a new file in cordon's format, and prints its path.
 pub fn save(site: &Site, definition: &Definition, user: bool) -> Result<()> {
-    let folder = if user { site.dirs.config.join("agents") } else { site.project.root.join(".cordon/agents") };
+    let folder = if user {
+        site.dirs.config.join("agents")
+    } else {
+        site.project.root.join(".cordon/agents")
+    };
     let path = folder.join(format!("{}.md", definition.name));
     create(&path, &definition.to_markdown()?, (!user).then_some(&site.project.root))?;
     output::text(&path.display().to_string())
@@ -51,22 +61,33 @@ pub fn save(site: &Site, definition: &Definition, user: bool) -> Result<()> {
 
 /// The file that `name` means, broken or not, if it is the user's or the project's.
 fn own_file(site: &Site, name: &str) -> Result<(PathBuf, Source)> {
-    let source = site.catalog()?.lookup(name)?.map_or_else(|failure| &failure.source, |it| &it.source);
+    let source =
+        site.catalog()?.lookup(name)?.map_or_else(|failure| &failure.source, |it| &it.source);
     match (&source.path, source.scope) {
-        (Some(path), Scope::Project) if !path.canonicalize().is_ok_and(|real| real.starts_with(&site.project.root)) => {
-            Err(Error::usage(format!("{} is a link that leads outside the repository", path.display())))
+        (Some(path), Scope::Project)
+            if !path.canonicalize().is_ok_and(|real| real.starts_with(&site.project.root)) =>
+        {
+            Err(Error::usage(format!(
+                "{} is a link that leads outside the repository",
+                path.display()
+            )))
         }
         (Some(path), Scope::Project | Scope::User) => Ok((path.clone(), source.clone())),
-        (_, scope) => Err(Error::usage(format!("{name} is not yours to change ({scope}); make a copy with `cordon agents import {name}`"))),
+        (_, scope) => Err(Error::usage(format!(
+            "{name} is not yours to change ({scope}); make a copy with `cordon agents import {name}`"
+        ))),
     }
 }
 
 pub fn edit(site: &Site, name: &str) -> Result<u8> {
     let (path, source) = own_file(site, name)?;
-    let chosen = ["VISUAL", "EDITOR"].into_iter().find_map(|name| std::env::var(name).ok().filter(|it| !it.is_empty()));
+    let chosen = ["VISUAL", "EDITOR"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok().filter(|it| !it.is_empty()));
     let editor = chosen.unwrap_or_else(|| "vi".into());
     // As with git, the variable is a shell command, and the path only ever an argument.
-    let status = Command::new("/bin/sh").args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(&path).status();
+    let status =
+        Command::new("/bin/sh").args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(&path).status();
     if !status.context(|| format!("cannot start {editor}"))?.success() {
         return Err(Error::failed(format!("{editor} failed; set EDITOR to your editor's command")));
     }
@@ -77,7 +98,8 @@ pub fn remove(site: &Site, name: &str) -> Result<u8> {
     let (path, _) = own_file(site, name)?;
     std::fs::remove_file(&path).context(|| format!("cannot delete {}", path.display()))?;
     // `NAME/agent.md` leaves its folder, which goes too unless it holds something else.
-    let _ = path.parent().filter(|_| path.ends_with(Path::new("agent.md"))).map(std::fs::remove_dir);
+    let _ =
+        path.parent().filter(|_| path.ends_with(Path::new("agent.md"))).map(std::fs::remove_dir);
     output::tell(&format!("deleted {}", path.display()));
     Ok(0)
 }

@@ -5,7 +5,7 @@ use crate::cli::{block_on, output};
 use crate::definition::{Definition, Scope, Source};
 use crate::error::{Error, Result};
 use crate::launch::Site;
-use crate::model::{Message, Model};
+use crate::model::{Message, Model, Role, text_of};
 use crate::policy::choose_model;
 use crate::rule::agent_name;
 
@@ -43,11 +43,19 @@ impl Args {
     pub fn run(self, site: &Site) -> Result<u8> {
         let name = self.name.as_deref().map(agent_name);
         if self.description.trim().is_empty() || name.as_ref().is_some_and(String::is_empty) {
-            return Err(Error::usage("say what the agent should do, and give any name in letters and digits"));
+            return Err(Error::usage(
+                "say what the agent should do, and give any name in letters and digits",
+            ));
         }
-        let drafter = Definition::from_json("drafter", &serde_json::json!({}), Source::inline(Scope::BuiltIn)).map_err(Error::failed)?;
+        let drafter = Definition::from_json(
+            "drafter",
+            &serde_json::json!({}),
+            Source::inline(Scope::BuiltIn),
+        )
+        .map_err(Error::failed)?;
         let choice = choose_model(&site.config, &drafter, self.model.as_deref(), None, None)?;
-        let mut definition = block_on(draft(&Model::new(choice.id, choice.effort)?, &self.description))?;
+        let mut definition =
+            block_on(draft(&Model::new(choice.id, choice.effort)?, &self.description))?;
         definition.name = name.unwrap_or(definition.name);
         save(site, &definition, self.user)?;
         output::tell(&format!("review it with: cordon agents show {}", definition.name));
@@ -59,21 +67,32 @@ async fn draft(model: &Model, description: &str) -> Result<Definition> {
     let mut messages = vec![Message::user(description)];
     let mut fault = String::new();
     for _ in 0..ATTEMPTS {
-        let turn = model.complete(INSTRUCTIONS, &messages, &[], &mut |_| {}).await.map_err(Error::failed)?;
-        match read(&turn.message.text()) {
+        let turn = model
+            .complete(INSTRUCTIONS, &messages, &[], &mut |_| {})
+            .await
+            .map_err(Error::failed)?;
+        match read(&text_of(&turn.parts)) {
             Ok(definition) => return Ok(definition),
             Err(cause) => fault = cause,
         }
-        messages.extend([turn.message, Message::user(format!("That cannot be used: {fault}. Write the whole file again."))]);
+        messages.extend([
+            Message { role: Role::Assistant, parts: turn.parts },
+            Message::user(format!("That cannot be used: {fault}. Write the whole file again.")),
+        ]);
     }
-    Err(Error::failed(format!("{} drafted no valid definition in {ATTEMPTS} attempts: {fault}", model.id())))
+    Err(Error::failed(format!(
+        "{} drafted no valid definition in {ATTEMPTS} attempts: {fault}",
+        model.id()
+    )))
 }
 
 /// Models put a file after a greeting, or in a code block.
 fn read(answer: &str) -> Result<Definition, String> {
     let (before, file) = answer.split_at(answer.find("---").unwrap_or(0));
-    let file = file.rsplit_once("```").filter(|_| before.contains("```")).map_or(file, |(file, _)| file);
-    let definition = Definition::parse(file, Source::inline(Scope::Run)).map_err(|cause| cause.to_string())?;
+    let file =
+        file.rsplit_once("```").filter(|_| before.contains("```")).map_or(file, |(file, _)| file);
+    let definition =
+        Definition::parse(file, Source::inline(Scope::Run)).map_err(|cause| cause.to_string())?;
     if !definition.grants().is_empty() || !definition.hooks.is_empty() {
         return Err("it may have only name, description and tools".into());
     }

@@ -24,11 +24,16 @@ impl Args {
         let mut found: Vec<Result<Definition>> = Vec::new();
         for typed in &self.agents {
             match catalog.find(typed) {
-                Ok(definition) if !typed.contains(['/', '.']) => found.push(Ok((*definition).clone())),
+                Ok(definition) if !typed.contains(['/', '.']) => {
+                    found.push(Ok((*definition).clone()))
+                }
                 _ if Path::new(typed).exists() => {
                     let is_folder = Path::new(typed).is_dir();
                     let files = check::load(Path::new(typed)).into_iter();
-                    let agents = files.filter(|it| !is_folder || !it.as_ref().is_err_and(|it| it.rejection == Rejection::NotAnAgent));
+                    let agents = files.filter(|it| {
+                        !is_folder
+                            || !it.as_ref().is_err_and(|it| it.rejection == Rejection::NotAnAgent)
+                    });
                     found.extend(agents.map(usable));
                 }
                 other => found.push(other.map(|definition| (*definition).clone())),
@@ -36,17 +41,24 @@ impl Args {
         }
         if self.agents.is_empty() {
             let loaded = catalog.iter().map(|it| Ok((**it).clone()));
-            let failed = catalog.failed().iter().filter(|it| it.rejection != Rejection::NotAnAgent).cloned().map(Err);
+            let failed = catalog
+                .failed()
+                .iter()
+                .filter(|it| it.rejection != Rejection::NotAnAgent)
+                .cloned()
+                .map(Err);
             let foreign = loaded.chain(failed).filter(|found| {
                 let source = found.as_ref().map_or_else(|failure| &failure.source, |it| &it.source);
-                source.dialect != Dialect::Cordon && matches!(source.scope, Scope::Project | Scope::User)
+                source.dialect != Dialect::Cordon
+                    && matches!(source.scope, Scope::Project | Scope::User)
             });
             found.extend(foreign.map(usable));
         }
         if found.is_empty() {
             output::tell("there are no agents to import");
         }
-        let faults = found.into_iter().filter_map(|found| found.and_then(|it| self.import(site, &it)).err());
+        let faults =
+            found.into_iter().filter_map(|found| found.and_then(|it| self.import(site, &it)).err());
         Ok(u8::from(faults.inspect(|error| output::warn(&error.message)).count() > 0))
     }
 
@@ -58,10 +70,15 @@ impl Args {
         }
         // A file of the user's own is trusted, so saving it there would accept its grants unseen.
         if user && !source.trusted && !definition.grants().is_empty() {
-            return Err(Error::usage(format!("{name} ({source}) has grants; import it into a project, and review them with `cordon trust`")));
+            return Err(Error::usage(format!(
+                "{name} ({source}) has grants; import it into a project, and review them with `cordon trust`"
+            )));
         }
         save(site, definition, user)?;
-        definition.warnings.iter().for_each(|warning| output::tell(&format!("  not carried over: {warning}")));
+        definition
+            .warnings
+            .iter()
+            .for_each(|warning| output::tell(&format!("  not carried over: {warning}")));
         Ok(())
     }
 }

@@ -21,7 +21,12 @@ struct Entry<'a> {
 impl<'a> Entry<'a> {
     fn of(found: Result<&'a Definition, &'a Failure>, shadowed: bool) -> Self {
         let source = found.map_or_else(|failure| failure.source.scope, |it| it.source.scope);
-        Self { report: Report::of(found), source, model: found.ok().and_then(|it| it.model.as_deref()), shadowed }
+        Self {
+            report: Report::of(found),
+            source,
+            model: found.ok().and_then(|it| it.model.as_deref()),
+            shadowed,
+        }
     }
 
     fn row(&self) -> [String; 4] {
@@ -30,7 +35,8 @@ impl<'a> Entry<'a> {
             Some(tools) if tools.is_empty() => "none".into(),
             Some(tools) => one_line(&tools.join(" "), 28),
         };
-        let (name, description) = (self.report.name.unwrap_or_default(), self.report.description.unwrap_or_default());
+        let (name, description) =
+            (self.report.name.unwrap_or_default(), self.report.description.unwrap_or_default());
         [name.into(), self.source.to_string(), tools, one_line(description, 60)]
     }
 }
@@ -41,12 +47,16 @@ pub fn list(site: &Site, json: bool) -> Result<u8> {
     let shadowed = catalog.shadowed().iter().map(|it| Entry::of(Ok(it), true));
     let failed = catalog.failed().iter().map(|it| Entry::of(Err(it), false));
     if json {
-        return output::json(&usable.into_iter().chain(shadowed).chain(failed).collect::<Vec<_>>()).map(|()| 0);
+        return output::json(&usable.into_iter().chain(shadowed).chain(failed).collect::<Vec<_>>())
+            .map(|()| 0);
     }
     let head = ["NAME", "SOURCE", "TOOLS", "DESCRIPTION"].map(String::from);
-    let mut text = output::table(&[head].into_iter().chain(usable.iter().map(Entry::row)).collect::<Vec<_>>());
+    let mut text =
+        output::table(&[head].into_iter().chain(usable.iter().map(Entry::row)).collect::<Vec<_>>());
     for it in catalog.shadowed() {
-        let winner = catalog.lookup(&it.name)?.map_or_else(|failure| &failure.source, |winner| &winner.source);
+        let winner = catalog
+            .lookup(&it.name)?
+            .map_or_else(|failure| &failure.source, |winner| &winner.source);
         text += &format!("{} ({}) is shadowed by {winner}\n", it.name, it.source);
     }
     for line in failed.flat_map(|it| it.report.lines()) {

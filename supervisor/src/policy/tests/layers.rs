@@ -15,7 +15,10 @@ fn resolve(layers: &[(Owner, &str)], fields: &str, flags: &Flags) -> Result<Poli
 #[test]
 fn config_faults_name_their_line_and_cause() {
     for (text, cause) in [
-        ("reuse: true\nmax_autonmy: low", "User.yaml:2: there is no key `max_autonmy`; did you mean max_autonomy?"),
+        (
+            "reuse: true\nmax_autonmy: low",
+            "User.yaml:2: there is no key `max_autonmy`; did you mean max_autonomy?",
+        ),
         ("network:\n  alow: []", "User.yaml:2: there is no key `network.alow`"),
         ("permissions:\n  deny: [Bsh]", "did you mean Bash?"),
         ("max_depth: 11", "at most 10"),
@@ -34,27 +37,54 @@ fn config_faults_name_their_line_and_cause() {
 #[test]
 fn levels_decide_hosts() {
     let hosts = "network: {allow: ['*.a.test'], deny: [bad.a.test]}";
-    for (level, expected) in [(Autonomy::Low, [DENY; 3]), (Autonomy::Medium, [ALLOW, DENY, ASK]), (Autonomy::High, [ALLOW, DENY, ALLOW])] {
+    for (level, expected) in [
+        (Autonomy::Low, [DENY; 3]),
+        (Autonomy::Medium, [ALLOW, DENY, ASK]),
+        (Autonomy::High, [ALLOW, DENY, ALLOW]),
+    ] {
         let policy = policy(hosts, "", &at(level));
-        assert_eq!(["x.a.test", "BAD.a.test.", "b.test"].map(|name| host(&policy, name)), expected, "{level}");
+        assert_eq!(
+            ["x.a.test", "BAD.a.test.", "b.test"].map(|name| host(&policy, name)),
+            expected,
+            "{level}"
+        );
         assert!(!policy.network.names("x.a.test", 443));
     }
-    let flagged = policy("", "", &Flags { allow_host: vec!["b.test:443".into()], ..Flags::default() });
-    assert!(host(&flagged, "b.test") == ALLOW && flagged.network.names("b.test", 443) && !flagged.network.names("b.test", 80));
+    let flagged =
+        policy("", "", &Flags { allow_host: vec!["b.test:443".into()], ..Flags::default() });
+    assert!(
+        host(&flagged, "b.test") == ALLOW
+            && flagged.network.names("b.test", 443)
+            && !flagged.network.names("b.test", 80)
+    );
 }
 
 #[test]
 fn the_organisation_cannot_be_weakened() {
     let layers = [
-        (Organisation, "max_autonomy: medium\nnetwork: {allow: [a.test]}\npermissions: {deny: [Write], ask: [Bash]}\npaths: {write: []}\nmcp: {allow: [a]}"),
+        (
+            Organisation,
+            "max_autonomy: medium\nnetwork: {allow: [a.test]}\npermissions: {deny: [Write], ask: [Bash]}\npaths: {write: []}\nmcp: {allow: [a]}",
+        ),
         (User, "max_autonomy: high\nnetwork: {allow: ['*']}\npermissions: {allow: [Write, Bash]}"),
     ];
-    let policy = resolve(&layers, "permissionMode: bypassPermissions", &at(Autonomy::High)).unwrap();
+    let policy =
+        resolve(&layers, "permissionMode: bypassPermissions", &at(Autonomy::High)).unwrap();
     assert_eq!(policy.autonomy, Autonomy::Medium);
-    assert_eq!([host(&policy, "a.test"), host(&policy, "b.test"), verdict(&policy, Action::Command("ls"))], [ALLOW, DENY, ASK]);
-    assert!(!policy.offers(Tool::Write) && !policy.offers(Tool::ApplyPatch) && policy.offers(Tool::Edit));
+    assert_eq!(
+        [host(&policy, "a.test"), host(&policy, "b.test"), verdict(&policy, Action::Command("ls"))],
+        [ALLOW, DENY, ASK]
+    );
+    assert!(
+        !policy.offers(Tool::Write)
+            && !policy.offers(Tool::ApplyPatch)
+            && policy.offers(Tool::Edit)
+    );
     assert!(policy.offers_server("a") && !policy.offers_server("b"));
-    for flags in [Flags { allow_host: vec!["b.test".into()], ..Flags::default() }, Flags { allow_write: vec!["/a".into()], ..Flags::default() }] {
+    for flags in [
+        Flags { allow_host: vec!["b.test".into()], ..Flags::default() },
+        Flags { allow_write: vec!["/a".into()], ..Flags::default() },
+    ] {
         assert!(resolve(&layers, "", &flags).unwrap_err().message.contains("Organisation.yaml"));
     }
 }
@@ -64,10 +94,16 @@ fn an_untrusted_project_restricts_and_grants_nothing() {
     let project = "autonomy: high\nmax_depth: 9\nmax_concurrent: 2\nenv: [A]\nsetup: make\nnetwork: {allow: [a.test]}\nprotect: ./a\npermissions: {deny: Grep}";
     let config = config(&[(Project, project)]);
     let policy = Policy::resolve(&config, Some(&agent("")), &Flags::default()).unwrap();
-    assert_eq!((policy.autonomy, config.max_depth(), config.max_concurrent()), (Autonomy::Low, 3, 2));
+    assert_eq!(
+        (policy.autonomy, config.max_depth(), config.max_concurrent()),
+        (Autonomy::Low, 3, 2)
+    );
     assert!(policy.env.is_empty() && config.setup().is_empty() && !policy.offers(Tool::Grep));
     assert_eq!(policy.protect, ["/a"]);
-    assert!(policy.notices.iter().all(|notice| notice.contains("cordon trust")) && policy.notices.len() == 2);
+    assert!(
+        policy.notices.iter().all(|notice| notice.contains("cordon trust"))
+            && policy.notices.len() == 2
+    );
 }
 
 #[test]
@@ -82,41 +118,73 @@ fn modes_change_only_asks() {
         ("permissionMode: plan", [DENY, DENY, DENY]),
     ] {
         let policy = policy(rules, mode, &Flags::default());
-        let actions = [Action::Edit(Path::new("a")), Action::Command("make"), Action::Command("rm a")];
+        let actions =
+            [Action::Edit(Path::new("a")), Action::Command("make"), Action::Command("rm a")];
         assert_eq!(actions.map(|action| verdict(&policy, action)), expected, "{mode}");
     }
     let mut untrusted = agent("permissionMode: bypassPermissions");
     untrusted.source.trusted = false;
-    let policy = Policy::resolve(&config(&[(User, rules)]), Some(&untrusted), &Flags::default()).unwrap();
+    let policy =
+        Policy::resolve(&config(&[(User, rules)]), Some(&untrusted), &Flags::default()).unwrap();
     assert_eq!(verdict(&policy, Action::Command("make")), ASK);
 }
 
 #[test]
 fn path_rules_bind_every_file_tool() {
-    let policy = policy("permissions: {deny: [Read(*.key)], ask: [Read(./src/own/**)]}", "tools: Read(./src/**), Grep, Edit(./src/*.md)", &Flags::default());
+    let policy = policy(
+        "permissions: {deny: [Read(*.key)], ask: [Read(./src/own/**)]}",
+        "tools: Read(./src/**), Grep, Edit(./src/*.md)",
+        &Flags::default(),
+    );
     let read = |path: &str| verdict(&policy, Action::Read(Path::new(path)));
-    assert_eq!(["src/a", "/no/repo/src", "a", "src/a.key", "src/own/a"].map(read), [ALLOW, ALLOW, DENY, DENY, ASK]);
+    assert_eq!(
+        ["src/a", "/no/repo/src", "a", "src/a.key", "src/own/a"].map(read),
+        [ALLOW, ALLOW, DENY, DENY, ASK]
+    );
     assert_eq!(verdict(&policy, Action::Search(Path::new("src"))), ASK);
-    assert_eq!(["src/a.md", "src/a"].map(|path| verdict(&policy, Action::Edit(Path::new(path)))), [ALLOW, DENY]);
+    assert_eq!(
+        ["src/a.md", "src/a"].map(|path| verdict(&policy, Action::Edit(Path::new(path)))),
+        [ALLOW, DENY]
+    );
     assert!(policy.hidden(Path::new("/tree")).contains(&"/tree/**/*.key".into()));
 }
 
 #[test]
 fn path_rules_beside_bash_are_kept_or_refused() {
     for fields in ["tools: Read(./src/**), Bash", "tools: Edit(./docs/**), Bash(ls)"] {
-        assert_eq!(resolve(&[], fields, &Flags::default()).unwrap_err().kind, Kind::CannotEnforce, "{fields}");
+        assert_eq!(
+            resolve(&[], fields, &Flags::default()).unwrap_err().kind,
+            Kind::CannotEnforce,
+            "{fields}"
+        );
     }
-    assert_eq!(policy("", "disallowedTools: Edit(./ci/**), Write(*.lock)", &Flags::default()).protect, ["/ci", "/**/*.lock"]);
-    assert_eq!(verdict(&policy("permissions: {ask: [Read(./a)]}", "", &Flags::default()), Action::Command("cat a")), ASK);
+    assert_eq!(
+        policy("", "disallowedTools: Edit(./ci/**), Write(*.lock)", &Flags::default()).protect,
+        ["/ci", "/**/*.lock"]
+    );
+    assert_eq!(
+        verdict(
+            &policy("permissions: {ask: [Read(./a)]}", "", &Flags::default()),
+            Action::Command("cat a")
+        ),
+        ASK
+    );
 }
 
 #[test]
 fn delegation_follows_lists_depth_and_plan() {
     let config = config(&[(User, "max_depth: 1\npermissions: {deny: [Agent(Explore)]}")]);
-    let parent = Policy::resolve(&config, Some(&agent("")), &Flags { plan: true, ..Flags::default() }).unwrap();
-    assert_eq!(["explorer", "worker"].map(|name| verdict(&parent, Action::Agent(name))), [DENY, ALLOW]);
+    let parent =
+        Policy::resolve(&config, Some(&agent("")), &Flags { plan: true, ..Flags::default() })
+            .unwrap();
+    assert_eq!(
+        ["explorer", "worker"].map(|name| verdict(&parent, Action::Agent(name))),
+        [DENY, ALLOW]
+    );
     let child = parent.child(&config, &agent(""), &at(Autonomy::High)).unwrap();
-    assert!(child.plan && !child.can_edit() && !child.writes_workspace() && !child.offers(Tool::Agent));
+    assert!(
+        child.plan && !child.can_edit() && !child.writes_workspace() && !child.offers(Tool::Agent)
+    );
     assert!(child.child(&config, &agent(""), &Flags::default()).is_err());
     assert_eq!(verdict(&parent, Action::Message("other")), DENY);
 }
@@ -125,7 +193,8 @@ fn delegation_follows_lists_depth_and_plan() {
 fn servers_and_their_tools_are_selected() {
     let mcp = |fields: &str| {
         let policy = policy("", fields, &Flags::default());
-        [("a", "x"), ("a", "y"), ("b", "x")].map(|(server, tool)| verdict(&policy, Action::Mcp { server, tool }))
+        [("a", "x"), ("a", "y"), ("b", "x")]
+            .map(|(server, tool)| verdict(&policy, Action::Mcp { server, tool }))
     };
     assert_eq!(mcp(""), [ALLOW; 3]);
     assert_eq!(mcp("mcpServers: []"), [DENY; 3]);
@@ -147,15 +216,23 @@ fn values_of_variables_are_not_recorded() {
 fn models_are_chosen_in_order() {
     let config = config(&[
         (Organisation, "models: {allow: ['ollama:*'], heavy: 'ollama:pinned'}"),
-        (User, "model: ollama:usual\nmodels: {heavy: 'ollama:mine', light: {model: 'ollama:light', effort: low}, families: {Opus: 'ollama:big'}}"),
+        (
+            User,
+            "model: ollama:usual\nmodels: {heavy: 'ollama:mine', light: {model: 'ollama:light', effort: low}, families: {Opus: 'ollama:big'}}",
+        ),
     ]);
-    let choose = |fields: &str, forced, complexity, parent| choose_model(&config, &agent(fields), forced, complexity, parent);
+    let choose = |fields: &str, forced, complexity, parent| {
+        choose_model(&config, &agent(fields), forced, complexity, parent)
+    };
     let name = |choice: Result<Choice>| choice.unwrap().id.name().to_owned();
     let parent = Choice { id: "ollama:parent".parse().unwrap(), effort: None, notice: None };
     assert_eq!(name(choose("model: opus", Some("ollama:forced"), None, None)), "forced");
     assert_eq!(name(choose("model: opus", None, Some(Complexity::Light), None)), "big");
     assert_eq!(name(choose("complexity: light", None, Some(Complexity::Heavy), None)), "pinned");
-    assert_eq!(choose("complexity: light", None, None, None).unwrap().effort, Some(crate::model::Effort::Low));
+    assert_eq!(
+        choose("complexity: light", None, None, None).unwrap().effort,
+        Some(crate::model::Effort::Low)
+    );
     assert_eq!(name(choose("model: inherit", None, None, Some(&parent))), "parent");
     assert_eq!(name(choose("", None, None, None)), "usual");
     let fallen = choose("model: openai:other", None, None, Some(&parent)).unwrap();

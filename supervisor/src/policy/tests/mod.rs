@@ -19,9 +19,12 @@ const DENY: u8 = 2;
 
 /// A project's layer is untrusted.
 fn try_config(layers: &[(Owner, &str)]) -> Result<Config> {
-    let dirs = Dirs { home: "/no/home".into(), config: "/no/config".into(), state: "/no/state".into() };
+    let dirs =
+        Dirs { home: "/no/home".into(), config: "/no/config".into(), state: "/no/state".into() };
     let project = Project { root: "/no/repo".into(), cwd: "/no/repo".into(), is_repository: true };
-    let parse = |(owner, text): &(Owner, &str)| Layer::parse(*owner, Path::new(&format!("{owner:?}.yaml")), text, *owner != Owner::Project);
+    let parse = |(owner, text): &(Owner, &str)| {
+        Layer::parse(*owner, Path::new(&format!("{owner:?}.yaml")), text, *owner != Owner::Project)
+    };
     Ok(Config::new(&dirs, &project, layers.iter().map(parse).collect::<Result<_>>()?))
 }
 
@@ -30,7 +33,8 @@ fn config(layers: &[(Owner, &str)]) -> Config {
 }
 
 fn agent(fields: &str) -> Definition {
-    Definition::parse(&format!("---\nname: a\n{fields}\n---\nPrompt."), Source::inline(Scope::User)).unwrap()
+    Definition::parse(&format!("---\nname: a\n{fields}\n---\nPrompt."), Source::inline(Scope::User))
+        .unwrap()
 }
 
 fn at(autonomy: Autonomy) -> Flags {

@@ -7,13 +7,46 @@ use proptest::test_runner::{Config as Runner, RngSeed};
 use super::*;
 
 const RULES: &[&str] = &[
-    "Read", "Write", "Edit", "Bash", "Agent", "WebFetch", "Bash(git *)", "Bash(make *)", "Read(./a/**)", "Edit(./a/**)",
-    "WebFetch(domain:a.test)", "Agent(b)", "mcp__a",
+    "Read",
+    "Write",
+    "Edit",
+    "Bash",
+    "Agent",
+    "WebFetch",
+    "Bash(git *)",
+    "Bash(make *)",
+    "Read(./a/**)",
+    "Edit(./a/**)",
+    "WebFetch(domain:a.test)",
+    "Agent(b)",
+    "mcp__a",
 ];
-const COMMANDS: &[&str] = &["ls", "ls -l a", "git diff", "git push", "make", "make > a", "rm a", "env make", "A=1 ls", "find . -exec rm a +"];
+const COMMANDS: &[&str] = &[
+    "ls",
+    "ls -l a",
+    "git diff",
+    "git push",
+    "make",
+    "make > a",
+    "rm a",
+    "env make",
+    "A=1 ls",
+    "find . -exec rm a +",
+];
 const JOINS: &[&str] = &[
-    "A; B", "A && B", "A || B", "A | B", "A\nB", "A & B", "( A ); { B; }", "ls \"$( A )\" <( B )", "if A; then B; fi",
-    "while A; do ! B; done", "for a in $( A ); do B; done", "case a in a) A;; *) B;; esac", "ls <<< $( A ); time B",
+    "A; B",
+    "A && B",
+    "A || B",
+    "A | B",
+    "A\nB",
+    "A & B",
+    "( A ); { B; }",
+    "ls \"$( A )\" <( B )",
+    "if A; then B; fi",
+    "while A; do ! B; done",
+    "for a in $( A ); do B; done",
+    "case a in a) A;; *) B;; esac",
+    "ls <<< $( A ); time B",
 ];
 
 fn rules() -> impl Strategy<Value = String> {
@@ -27,8 +60,13 @@ fn level() -> impl Strategy<Value = Autonomy> {
 fn restrictions() -> impl Strategy<Value = Vec<String>> {
     (level(), rules(), rules()).prop_flat_map(|(level, ask, deny)| {
         let keys = vec![
-            format!("max_autonomy: {level}"), format!("permissions.ask: {ask}"), format!("permissions.deny: {deny}"),
-            "network.deny: [a.test]".into(), "protect: [b]".into(), "mcp.allow: [b]".into(), "max_depth: 2".into(),
+            format!("max_autonomy: {level}"),
+            format!("permissions.ask: {ask}"),
+            format!("permissions.deny: {deny}"),
+            "network.deny: [a.test]".into(),
+            "protect: [b]".into(),
+            "mcp.allow: [b]".into(),
+            "max_depth: 2".into(),
         ];
         subsequence(keys, 0..4)
     })
@@ -36,38 +74,78 @@ fn restrictions() -> impl Strategy<Value = Vec<String>> {
 
 fn any_layer() -> impl Strategy<Value = String> {
     let grants = (level(), rules()).prop_flat_map(|(level, allow)| {
-        let keys = vec![format!("autonomy: {level}"), format!("permissions.allow: {allow}"), "network.allow: ['*.test']".into(), "env: [A]".into(), "paths.write: [/tmp]".into()];
+        let keys = vec![
+            format!("autonomy: {level}"),
+            format!("permissions.allow: {allow}"),
+            "network.allow: ['*.test']".into(),
+            "env: [A]".into(),
+            "paths.write: [/tmp]".into(),
+        ];
         subsequence(keys, 0..5)
     });
-    (restrictions(), grants).prop_map(|(restrictions, grants)| [restrictions, grants].concat().join("\n"))
+    (restrictions(), grants)
+        .prop_map(|(restrictions, grants)| [restrictions, grants].concat().join("\n"))
 }
 
 fn definition() -> impl Strategy<Value = Definition> {
     let modes = select(&["default", "acceptEdits", "dontAsk", "bypassPermissions", "plan"][..]);
     let fields = (rules(), rules(), modes).prop_flat_map(|(tools, deny, mode)| {
-        subsequence(vec![format!("tools: {tools}"), format!("disallowedTools: {deny}"), format!("permissionMode: {mode}")], 0..=3)
+        subsequence(
+            vec![
+                format!("tools: {tools}"),
+                format!("disallowedTools: {deny}"),
+                format!("permissionMode: {mode}"),
+            ],
+            0..=3,
+        )
     });
     fields.prop_map(|fields| agent(&fields.join("\n")))
 }
 
 fn flags() -> impl Strategy<Value = Flags> {
     let kinds = select(&[workspace::Kind::Branch, workspace::Kind::Inherit][..]);
-    (proptest::option::of(level()), proptest::option::weighted(0.2, kinds), any::<bool>()).prop_map(|(autonomy, workspace, grants)| {
-        let some = |text: &str| grants.then(|| text.to_owned()).into_iter().collect();
-        Flags { autonomy, workspace, allow_host: some("b.test"), env: some("B"), ..Flags::default() }
-    })
+    (proptest::option::of(level()), proptest::option::weighted(0.2, kinds), any::<bool>()).prop_map(
+        |(autonomy, workspace, grants)| {
+            let some = |text: &str| grants.then(|| text.to_owned()).into_iter().collect();
+            Flags {
+                autonomy,
+                workspace,
+                allow_host: some("b.test"),
+                env: some("B"),
+                ..Flags::default()
+            }
+        },
+    )
 }
 
 fn assert_within(narrow: &Policy, wide: &Policy) {
     assert!(narrow.within(wide), "{narrow:#?} {wide:#?}");
-    let mut actions: Vec<Action> = Tool::ALL.iter().copied().map(Action::Use).chain(COMMANDS.iter().copied().map(Action::Command)).collect();
+    let mut actions: Vec<Action> = Tool::ALL
+        .iter()
+        .copied()
+        .map(Action::Use)
+        .chain(COMMANDS.iter().copied().map(Action::Command))
+        .collect();
     for (name, host) in [("a", "a.test"), ("b", "b.test")] {
         let path = Path::new(name);
-        actions.extend([Action::Read(path), Action::Search(path), Action::Edit(path), Action::Agent(name), Action::Message(name)]);
-        actions.extend([Action::Fetch { host, port: 1 }, Action::Connect { host, port: 1 }, Action::Mcp { server: name, tool: name }]);
+        actions.extend([
+            Action::Read(path),
+            Action::Search(path),
+            Action::Edit(path),
+            Action::Agent(name),
+            Action::Message(name),
+        ]);
+        actions.extend([
+            Action::Fetch { host, port: 1 },
+            Action::Connect { host, port: 1 },
+            Action::Mcp { server: name, tool: name },
+        ]);
     }
     for action in actions {
-        assert!(verdict(narrow, action) >= verdict(wide, action), "{action:?} {narrow:#?} {wide:#?}");
+        assert!(
+            verdict(narrow, action) >= verdict(wide, action),
+            "{action:?} {narrow:#?} {wide:#?}"
+        );
     }
 }
 
