@@ -11,7 +11,7 @@ use nix::errno::Errno;
 use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::console::Console;
-use super::{block_on, exit, output, summary};
+use super::{apply, block_on, exit, output, summary};
 use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
 use crate::launch::{Launch, recover_abandoned};
@@ -31,6 +31,9 @@ pub struct Manner {
     /// Print events on stdout, as JSON lines
     #[arg(long)]
     pub json: bool,
+    /// If it succeeds, put its change in your working copy
+    #[arg(long)]
+    pub apply: bool,
 }
 
 /// Ctrl-C, SIGTERM and SIGHUP, as one stream.
@@ -72,6 +75,9 @@ impl Manner {
         let record =
             tokio::select! { biased; record = finished => record, never = signals => never };
 
+        let applies = self.apply && record.reason.is_none() && record.branch.is_some();
+        let applied = if applies { Some(apply::unattended(record).await) } else { None };
+
         let is_cut_short =
             record.reason.is_some_and(|reason| reason == Reason::Stopped || reason.is_limit());
         let given_up = async {
@@ -80,9 +86,12 @@ impl Manner {
                 false => drop(interrupts.next().await),
             }
         };
-        let printed = tokio::select! { biased; printed = self.close(record, console) => printed, () = given_up => Ok(()) };
+        let printed = tokio::select! { biased; printed = self.close(record, applied.as_ref(), console) => printed, () = given_up => Ok(()) };
         console.restore();
         match printed {
+            Ok(()) if matches!(applied, Some(Err(_))) => {
+                Ok(if record.agent.is_some() { exit::FAILED } else { exit::REFUSED })
+            }
             Ok(()) => Ok(exit::of_run(record)),
             Err(Errno::EPIPE) => Ok(exit::BROKEN_PIPE),
             Err(_) if is_cut_short && stdout().is_terminal() => Ok(exit::of_run(record)),
@@ -94,14 +103,26 @@ impl Manner {
         }
     }
 
-    async fn close(self, record: &Record, console: &Console) -> Result<(), Errno> {
+    async fn close(
+        self,
+        record: &Record,
+        applied: Option<&Result<String>>,
+        console: &Console,
+    ) -> Result<(), Errno> {
         let is_unread = console.printer.flush().await == Err(Errno::EPIPE);
         console.restore();
         if let Some(answer) = record.result.as_deref().filter(|_| !self.json) {
             console.printer.print(Stream::Stdout, output::ended(&printable(answer)).into());
         }
         if !is_unread || record.branch.is_some() {
-            summary::closing(record).iter().for_each(|line| console.line(line));
+            let mut lines = summary::closing(record);
+            lines.retain(|line| applied.is_none() || !line.starts_with("next: "));
+            lines.extend(
+                applied.map(|applied| {
+                    applied.clone().unwrap_or_else(|error| format!("cordon: {error}"))
+                }),
+            );
+            lines.iter().for_each(|line| console.line(line));
         }
         console.printer.flush().await
     }

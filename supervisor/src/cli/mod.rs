@@ -1,20 +1,26 @@
 //! The command line, one file for each command. No other module reads or writes a terminal.
 
 mod agents;
+mod apply;
 mod approve;
 mod attend;
 mod console;
+mod diff;
+mod discard;
 mod exec;
 mod exit;
 mod explain;
+mod gc;
 mod init;
 mod keyboard;
 mod logs;
 mod ls;
+mod open;
 mod output;
 mod printer;
 mod resume;
 mod run;
+mod saved;
 mod send;
 mod show;
 mod stop;
@@ -29,6 +35,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
 use crate::record::Store;
+use crate::workspace::Way;
 
 /// Runs AI coding agents under Landlock and seccomp, each in its own git worktree
 #[derive(Parser)]
@@ -73,6 +80,18 @@ enum Command {
     Init(init::Args),
     /// Accept what this project's config and agents grant
     Trust(trust::Args),
+    /// Show a run's change
+    Diff(diff::Args),
+    /// Put a run's change in your working copy, uncommitted
+    Apply(apply::Args),
+    /// Merge a run's branch into yours, with its commits
+    Merge(apply::Args),
+    /// Check a run's branch out in a linked worktree, and print its path
+    Open(open::Args),
+    /// Delete a run's branch and all else that it saved
+    Discard(discard::Args),
+    /// Save abandoned work, and remove old records and idle trees
+    Gc(gc::Args),
 }
 
 impl Command {
@@ -94,6 +113,12 @@ impl Command {
             Self::Explain(args) => args.run(),
             Self::Init(args) => args.run(),
             Self::Trust(args) => args.run(),
+            Self::Diff(args) => args.run(),
+            Self::Apply(args) => args.run(Way::Apply),
+            Self::Merge(args) => args.run(Way::Merge),
+            Self::Open(args) => args.run(),
+            Self::Discard(args) => args.run(),
+            Self::Gc(args) => args.run(),
         }
     }
 }

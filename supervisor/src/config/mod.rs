@@ -28,6 +28,11 @@ use crate::rule::Place;
 /// Holds the organisation's `policy.yaml` and `agents/`.
 pub const ORGANISATION: &str = "/etc/cordon";
 pub const PROJECT_FILE: &str = ".cordon/config.yaml";
+/// More of a project's `carry`, one pattern on each line.
+const INCLUDE_FILE: &str = ".worktreeinclude";
+
+/// The folders that are carried into a worktree unless the config says otherwise.
+pub const DEPENDENCIES: [&str; 2] = ["node_modules", ".venv"];
 
 const MAX_CONCURRENT: NonZeroU32 = NonZeroU32::new(10).unwrap();
 const MAX_DEPTH: Depth = Depth(3);
@@ -72,16 +77,40 @@ impl Config {
                         }
                         Err(cause) => return Err(unreadable(&path, cause)),
                     };
-                let mut layer = Layer::parse(owner, &path, &text, inside.is_none())?;
-                if inside.is_some_and(|inside| {
-                    !layer.grants.is_empty() && config.trust().covers(inside, &layer.grants)
-                }) {
-                    layer = Layer::parse(owner, &path, &text, true)?;
-                }
-                config.layers.push(layer);
+                config.add(owner, &path, &text)?;
             }
         }
+        let path = project.root.join(INCLUDE_FILE);
+        let text = project
+            .read(INCLUDE_FILE.as_ref())
+            .map_err(|cause| unreadable(&path, cause))?
+            .unwrap_or_default();
+        let patterns: Vec<_> = text
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty() && !line.starts_with('#'))
+            .collect();
+        if !patterns.is_empty() {
+            config.add(
+                Owner::Project,
+                &path,
+                &serde_json::json!({"carry": patterns}).to_string(),
+            )?;
+        }
         Ok(config)
+    }
+
+    /// A project's file has its grants only if the user has accepted exactly those.
+    fn add(&mut self, owner: Owner, path: &Path, text: &str) -> Result<()> {
+        let inside = path.strip_prefix(&self.project.root).ok().filter(|_| owner == Owner::Project);
+        let mut layer = Layer::parse(owner, path, text, inside.is_none())?;
+        if inside.is_some_and(|inside| {
+            !layer.grants.is_empty() && self.trust().covers(inside, &layer.grants)
+        }) {
+            layer = Layer::parse(owner, path, text, true)?;
+        }
+        self.layers.push(layer);
+        Ok(())
     }
 
     pub fn new(dirs: &Dirs, project: &Project, layers: Vec<Layer>) -> Self {
@@ -152,9 +181,15 @@ impl Config {
             .collect()
     }
 
-    /// Ignored paths to copy into a worktree. `None` leaves the usual dependency folders.
+    /// Ignored paths to copy into a worktree. Each list adds to the usual ones, and an empty list
+    /// drops those before it.
     pub fn carry(&self) -> Option<Vec<String>> {
-        self.chosen(|it| &it.carry).map(|(_, list)| list.to_vec())
+        let add = |before: Vec<String>, list: &[String]| {
+            if list.is_empty() { Vec::new() } else { [&before, list].concat() }
+        };
+        let usual = || DEPENDENCIES.map(String::from).into();
+        self.all(|it| &it.carry)
+            .fold(None, |before, (_, list)| Some(add(before.unwrap_or_else(usual), list)))
     }
 
     /// Commands to run in a new worktree, in order.

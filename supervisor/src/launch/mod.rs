@@ -9,6 +9,7 @@ mod queue;
 mod recovery;
 mod result;
 mod run;
+mod setup;
 mod site;
 mod stopper;
 mod supervise;

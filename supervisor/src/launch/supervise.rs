@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until, timeout};
 
 use self::outside::Fresh;
 use super::run::{Run, Standing};
-use super::{Task, agent, command, place, result};
+use super::{Task, agent, command, place, result, setup};
 use crate::confinement::{Derived, Inputs, Scratch};
 use crate::error::{Context, Result};
 use crate::record::{Ending, Event, FORMAT, Reason, State};
@@ -37,7 +37,7 @@ impl Run {
         let worked = match self.confine(starting, mode, &workspace, &scratch).await {
             // Unless every process is proven dead, the tree is left as it is, for recovery.
             Ok((warden, watch, session)) => {
-                self.work(warden, watch, &session, tools, started).await?
+                self.work(warden, watch, &session, &workspace, tools, started).await?
             }
             Err(error) => Err(error.into()),
         };
@@ -120,10 +120,12 @@ impl Run {
         warden: Warden,
         mut watch: Watch,
         session: &Session,
+        workspace: &Workspace,
         tools: Vec<Box<dyn Handler>>,
         started: Instant,
     ) -> Result<Result<(), Ending>> {
         let mut task = Box::pin(async {
+            setup::run(self, session, workspace).await?;
             match &self.launch.task {
                 Task::Agent(agent) => agent::work(self, agent, session, tools).await,
                 Task::Command { argv, stdio } => command::work(session, argv, *stdio).await,

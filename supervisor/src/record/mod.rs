@@ -98,6 +98,8 @@ pub enum Reason {
     CannotEnforce,
     /// A command exited with a code other than 0.
     Exit,
+    /// A `setup` command failed, so the task never began.
+    Setup,
     /// The result changes a protected path.
     Protected,
     Timeout,

@@ -20,9 +20,6 @@ use super::status::Status;
 use super::trash::Trash;
 use crate::error::Result;
 
-/// What is carried unless the config says otherwise. Neither is judged fresh by its times.
-pub const DEFAULT: [&str; 2] = ["node_modules", ".venv"];
-
 /// A tree to copy from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Source {

@@ -10,8 +10,8 @@ use super::plan::{Part, Plan, Tree};
 use super::pool::{Slot, read_json, write_json};
 use super::save::{self, Saved};
 use super::trash::{self, Trash};
-use super::work::{FileChange, Lease, Work};
-use crate::dirs::create_private;
+use super::work::{FileChange, Lease, Work, some_of};
+use crate::dirs::{Dirs, create_private};
 use crate::error::{Context, Error, Result};
 
 const MAX_IGNORED: usize = 50;
@@ -39,6 +39,18 @@ pub fn recover(state: &Path, lease: &Lease, message: &str) -> Result<Option<Work
     match receipt()? {
         Some(work) => tree.give_up(Some(work), &[]),
         None => tree.collect(message),
+    }
+}
+
+impl Lease {
+    /// Deletes the tree without saving it. Every process that could write it must be dead.
+    pub fn discard(&self, dirs: &Dirs) -> Result<()> {
+        let is_another = |slot: &Slot| match read_json::<Plan>(&slot.plan()) {
+            Ok(plan) => plan.is_none_or(|plan| plan.token != self.token),
+            Err(_) => false,
+        };
+        let slot = Slot::lock(&self.slot).filter(|slot| !is_another(slot));
+        slot.map_or(Ok(()), |slot| slot.discard(&mut Trash::new(&dirs.state)))
     }
 }
 
@@ -135,6 +147,14 @@ impl Tree {
             let paths = work.files.iter().map(|file| file.path.clone());
             work.violations =
                 paths.filter(|path| protected.covers(Path::new(path), false)).collect();
+        }
+        if work.parts().any(|part| part.includes_snapshot) {
+            work.notes.push("the branch also holds the uncommitted work that this run started with, which the change cannot be separated from".into());
+        }
+        if !work.refs.is_empty()
+            && (work.branch.is_none() || work.refs.iter().any(|name| !name.ends_with("/head")))
+        {
+            work.notes.push(format!("also kept: {}", some_of(&work.refs)));
         }
         if !unsaved.is_empty() {
             let kept = self.kept(&work);

@@ -27,6 +27,8 @@ pub enum Way {
 /// Work that has been found to fit the checkout.
 pub struct Delivery {
     way: Way,
+    /// The top of the checkout.
+    pub root: PathBuf,
     /// Submodules come before the repository that they lie in.
     steps: Vec<Step>,
     /// The paths that will change.
@@ -45,13 +47,16 @@ pub(super) struct Step {
 }
 
 impl Delivery {
-    /// Works out what would change in the checkout at `root`. The error names any conflicts.
-    pub async fn plan(work: &Work, root: &Path, way: Way) -> Result<Self> {
+    /// Works out what would change in the checkout at `here`, if that is one of the work's
+    /// repository, or else in the one that the run started from. The error names any conflicts.
+    pub async fn plan(work: &Work, here: &Path, way: Way) -> Result<Self> {
+        let root = if Repository::holds(here, work) { here } else { &work.repository };
         let (work, root) = (work.clone(), root.to_owned());
         blocking(move || {
             let scratch = tempfile::tempdir().context(|| "cannot make a temporary folder")?;
             let mut delivery = Self {
                 way,
+                root: root.clone(),
                 steps: Vec::new(),
                 files: Vec::new(),
                 risky: work.violations.clone(),

@@ -93,6 +93,11 @@ impl Git {
         self
     }
 
+    /// Overrides nothing, so that the config can be read as the user wrote it.
+    pub fn as_configured(&self) -> Self {
+        Self { settings: Vec::new(), ..self.clone() }
+    }
+
     /// What it writes is on disk when it ends, and Ctrl-C at the terminal does not cut it short.
     pub fn durable(self) -> Self {
         Self { uninterrupted: true, ..self }

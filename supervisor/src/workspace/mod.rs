@@ -142,7 +142,7 @@ impl Default for Options {
             base: None,
             clean: false,
             history: History::Full,
-            carry: carry::DEFAULT.map(String::from).into(),
+            carry: crate::config::DEPENDENCIES.map(String::from).into(),
             protect: Vec::new(),
             reuse: true,
             keep_commits: false,

@@ -2,8 +2,9 @@
 
 use std::fmt::Write;
 use std::fs::File;
+use std::io::Seek;
 use std::os::unix::fs::FileExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use super::git::{self, fields, quoted, text};
 use super::repository::Repository;
@@ -249,16 +250,22 @@ impl Repository {
         git.feed(&["update-ref", "--no-deref", "-z", "--stdin"], script.as_bytes()).map(drop)
     }
 
-    /// Takes in a pack from a sandbox, once git has checked every object in it.
-    pub fn import(&self, pack: File) -> Result<()> {
+    /// Takes in a pack from a sandbox, once git has checked every object in it. Some faults are
+    /// found only after the objects are written, so the check writes them below `scratch`.
+    pub fn import(&self, mut pack: File, scratch: &Path) -> Result<()> {
+        let doing = || "cannot read a pack of the agent's objects";
         let mut count = [0; 4];
-        pack.read_exact_at(&mut count, 8)
-            .context(|| "cannot read a pack of the agent's objects")?;
+        pack.read_exact_at(&mut count, 8).context(doing)?;
         let args: &[&str] = match u32::from_be_bytes(count) {
             0 => return Ok(()),
-            1..100 => &["unpack-objects", "-q", "--strict"],
-            _ => &["index-pack", "--stdin", "--strict"],
+            1..100 => &["unpack-objects", "-q"],
+            _ => &["index-pack", "--stdin"],
         };
+        let quarantine = tempfile::tempdir_in(scratch).context(doing)?;
+        let check = self.objects_into(quarantine.path()).set("core.fsync=none");
+        check
+            .read_from(&["index-pack", "--stdin", "--strict"], pack.try_clone().context(doing)?)?;
+        pack.rewind().context(doing)?;
         self.objects().durable().read_from(args, pack).map(drop)
     }
 }

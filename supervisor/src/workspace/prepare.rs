@@ -180,6 +180,7 @@ fn renew(
         for part in &parts {
             let top = tree.below(&part.prefix)?.ok_or(io::ErrorKind::NotFound)?;
             let manifest = Manifest::load(&slot.file(part.number, "manifest"))?;
+            fs::metadata(slot.file(part.number, "index"))?;
             let changes = checkout::scrub(slot, &top, &manifest, &part.holes, trash)?;
             scrubbed.push((top, manifest, changes));
         }

@@ -150,13 +150,7 @@ fn launch_objects(slot: &Slot, part: &Part) -> Result<PathBuf> {
     let _ = (fs::remove_file(&key), fs::remove_dir_all(&store));
     fs::create_dir_all(store.join("pack")).context(doing)?;
     // Packs are drafted in the object folder, which must be on the slot's filesystem.
-    let stores =
-        part.repository.stores().iter().map(|store| quoted(store)).collect::<Vec<_>>().join(":");
-    let git = part
-        .repository
-        .objects()
-        .env("GIT_OBJECT_DIRECTORY", &store)
-        .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", stores);
+    let git = part.repository.objects_into(&store);
     let name = store.join("pack/pack");
     let args = [
         "pack-objects",
@@ -215,7 +209,10 @@ impl Sandbox {
         let args = ["pack-objects", "-q", "--revs", "--missing=allow-any", &name.to_string_lossy()];
         let packed = self.git.feed(&args, revisions.as_bytes())?;
         for hash in super::git::text(&packed).lines().filter(|hash| is_oid(hash)) {
-            repository.import(self.open(Path::new(&format!("{}-{hash}.pack", name.display())))?)?;
+            repository.import(
+                self.open(Path::new(&format!("{}-{hash}.pack", name.display())))?,
+                self.scratch.path(),
+            )?;
         }
         let scratch = Folder::open(self.scratch.path());
         scratch

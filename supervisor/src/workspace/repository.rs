@@ -48,7 +48,7 @@ impl Repository {
         let git = Git::host(root);
         let format = "--format=%(objectname) %(refname)";
         let (config, refs) = both(
-            || git.run(&["config", "--list", "-z"]),
+            || git.as_configured().run(&["config", "--list", "-z"]),
             || git.run(&["for-each-ref", format, "refs/heads", "refs/remotes", "refs/tags"]),
         )?;
         let entry = |field: &[u8]| {
@@ -99,9 +99,14 @@ impl Repository {
     pub fn of(work: &Work) -> Result<Self> {
         let gone =
             || Error::failed(format!("the repository {} is gone", work.repository.display()));
-        let is_same = locate(&work.repository).is_ok_and(|(_, common)| common == work.git_dir);
-        let root = if is_same { &work.repository } else { &work.git_dir };
+        let root =
+            if Self::holds(&work.repository, work) { &work.repository } else { &work.git_dir };
         if root.exists() { Self::open(root) } else { Err(gone()) }
+    }
+
+    /// Whether `root` is a checkout of the repository that `work` is in.
+    pub fn holds(root: &Path, work: &Work) -> bool {
+        locate(root).is_ok_and(|(_, common)| common == work.git_dir)
     }
 
     pub fn is_bare(&self) -> bool {
@@ -139,6 +144,14 @@ impl Repository {
             false => Self { root: self.common.clone(), ..self.clone() }.checkout(),
         };
         git.env("GIT_INDEX_FILE", self.common.join("cordon-no-index"))
+    }
+
+    /// git that reads this repository's objects, and writes new ones to `store`.
+    pub fn objects_into(&self, store: &Path) -> Git {
+        let stores: Vec<_> = self.stores().iter().map(|store| super::git::quoted(store)).collect();
+        self.objects()
+            .env("GIT_OBJECT_DIRECTORY", store)
+            .env("GIT_ALTERNATE_OBJECT_DIRECTORIES", stores.join(":"))
     }
 
     /// git with this repository's filters and remotes, on a tree that holds nothing of an agent's.

@@ -8,11 +8,12 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
-use super::carry::{self, Source};
+use super::carry::Source;
 use super::checkout::Checkout;
 use super::manifest::{Manifest, in_parallel};
 use super::setup::Cached;
 use super::status::Status;
+use crate::config::DEPENDENCIES;
 use crate::error::{Context, Result};
 
 /// Where the artefacts in a tree were built.
@@ -30,7 +31,7 @@ impl<'a> Artefacts<'a> {
         let is_artefact = |path: &Path, source: &Source| {
             let is_setting =
                 path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".env"));
-            !carry::DEFAULT.iter().any(|name| path.ends_with(name))
+            !DEPENDENCIES.iter().any(|name| path.ends_with(name))
                 && (!is_setting || source.top.join(path).is_dir())
         };
         let any_from = |top: &Path| {

@@ -1,0 +1,84 @@
+//! `cordon diff`.
+
+use std::io::{IsTerminal, stdout};
+
+use super::{block_on, output, saved};
+use crate::error::Result;
+use crate::text::{one_line, printable};
+use crate::workspace::{FileChange, FileStatus, Work};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A run's id, a prefix of it, or its name
+    id: String,
+    /// List the changed files only
+    #[arg(long)]
+    stat: bool,
+    /// Print the files and the patch as one object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        block_on(self.print()).map(|()| 0)
+    }
+
+    async fn print(self) -> Result<()> {
+        let record = saved::finished(&self.id).await?;
+        let work = record.work.clone().unwrap_or_default();
+        let on_terminal = stdout().is_terminal();
+        let patch =
+            if self.stat { Vec::new() } else { work.diff(self.json || !on_terminal).await? };
+        if self.json {
+            let patch = (!self.stat).then(|| String::from_utf8_lossy(&patch));
+            return output::json(
+                &serde_json::json!({"id": record.id, "branch": work.branch, "files": work.files, "patch": patch}),
+            );
+        }
+        if work.branch.is_none() {
+            output::tell(&format!("{} changed no files", record.label()));
+            return Ok(());
+        }
+        match (self.stat, on_terminal) {
+            (true, _) => output::text(&stat(&work)),
+            (_, true) => {
+                output::bytes(painted(&String::from_utf8_lossy(&patch)).as_bytes()).map(drop)
+            }
+            // Byte for byte, so that `git apply` takes it.
+            _ => output::bytes(&patch).map(drop),
+        }
+    }
+}
+
+fn stat(work: &Work) -> String {
+    let row = |file: &FileChange| {
+        let status = match file.status {
+            FileStatus::Added => "added",
+            FileStatus::Modified => "modified",
+            FileStatus::Deleted => "deleted",
+        };
+        let lines = file
+            .added
+            .zip(file.removed)
+            .map_or("binary".into(), |(added, removed)| format!("+{added} -{removed}"));
+        [status.into(), lines, one_line(&file.path, 500)]
+    };
+    output::table(&work.files.iter().map(row).collect::<Vec<_>>()) + &work.summary()
+}
+
+/// The patch as text that does nothing to a terminal, in colour unless `NO_COLOR` is set.
+fn painted(patch: &str) -> String {
+    let patch = printable(patch);
+    if std::env::var_os("NO_COLOR").is_some_and(|value| !value.is_empty()) {
+        return patch.into();
+    }
+    let paint = |line: &str| match line.as_bytes() {
+        [b'd', b'i', b'f', b'f', ..] => format!("\x1b[1m{line}\x1b[m\n"),
+        [b'+', ..] => format!("\x1b[32m{line}\x1b[m\n"),
+        [b'-', ..] => format!("\x1b[31m{line}\x1b[m\n"),
+        [b'@', ..] => format!("\x1b[36m{line}\x1b[m\n"),
+        _ => format!("{line}\n"),
+    };
+    patch.lines().map(paint).collect()
+}

@@ -1,0 +1,66 @@
+//! `cordon discard`.
+
+use super::{block_on, output, saved, store};
+use crate::dirs::Dirs;
+use crate::error::{Error, Result};
+use crate::record::Record;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Runs' ids, prefixes of them, or their names
+    #[arg(required = true, value_name = "ID")]
+    ids: Vec<String>,
+    /// Discard a branch that has gained commits, or a tree that could not be saved
+    #[arg(long, short)]
+    force: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        block_on(async {
+            let mut records = Vec::new();
+            for id in &self.ids {
+                records.push(if self.force {
+                    saved::ended(id).await?
+                } else {
+                    saved::finished(id).await?
+                });
+            }
+            for record in records {
+                self.discard(record).await?;
+            }
+            Ok(0)
+        })
+    }
+
+    async fn discard(&self, found: Record) -> Result<()> {
+        let (dirs, store, label) = (Dirs::from_env()?, store()?, found.label());
+        let claim = store
+            .claim(&found.id)?
+            .ok_or_else(|| Error::failed(format!("{label} is running again")))?;
+        let mut record = store.load(&found.id)?.unwrap_or(found);
+        let (work, had_tree) = (record.work.take(), record.lease.is_some());
+        let discarded = async {
+            if let Some(work) = &work {
+                work.discard(&dirs, self.force).await?;
+            }
+            record.lease.take().map_or(Ok(()), |lease| lease.discard(&dirs))?;
+            record.branch = None;
+            store.save(&claim, &record)
+        };
+        let discarded = discarded.await;
+        if discarded.is_ok() || !had_tree {
+            claim.release();
+        }
+        discarded?;
+        output::tell(&match work
+            .as_ref()
+            .and_then(|work| work.branch.as_ref().zip(work.tip.as_ref()))
+        {
+            Some((branch, tip)) => format!("deleted {branch}, which was at {tip:.10}"),
+            None if had_tree || work.is_some() => format!("discarded what {label} left"),
+            None => format!("{label} has no saved work"),
+        });
+        Ok(())
+    }
+}

@@ -1,0 +1,176 @@
+//! `cordon gc`.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use super::{block_on, exit, output};
+use crate::config::Span;
+use crate::dirs::Dirs;
+use crate::error::{Error, Result};
+use crate::launch::recover_abandoned;
+use crate::record::{Reason, Record, Store};
+use crate::workspace::{self, Commit, Lease, count};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Say what would be done, and do nothing
+    #[arg(long, short = 'n')]
+    dry_run: bool,
+    /// Remove records and idle trees that are older than this
+    #[arg(long, value_name = "TIME", default_value = "30d")]
+    older_than: Span,
+    /// Print the report as one object
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Default, Serialize)]
+struct Report {
+    dry_run: bool,
+    /// Abandoned runs, and the branches that their work went to.
+    saved: Vec<Item>,
+    removed: Vec<Item>,
+    /// Old runs whose work is not merged.
+    kept: Vec<Item>,
+    errors: Vec<String>,
+}
+
+#[derive(Serialize)]
+struct Item {
+    kind: &'static str,
+    /// A run's id, or a path.
+    name: String,
+    branch: Option<String>,
+}
+
+impl Item {
+    fn run(record: &Record) -> Self {
+        Self { kind: "run", name: record.id.clone(), branch: record.branch.clone() }
+    }
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let report = block_on(self.collect(&Dirs::from_env()?))?;
+        if self.json { output::json(&report) } else { output::text(&report.text()) }?;
+        report.errors.iter().for_each(|error| output::warn(error));
+        Ok(if report.errors.is_empty() { 0 } else { exit::FAILED })
+    }
+
+    async fn collect(&self, dirs: &Dirs) -> Result<Report> {
+        let (store, mut report) =
+            (Store::new(dirs), Report { dry_run: self.dry_run, ..Report::default() });
+        if !self.dry_run {
+            for outcome in recover_abandoned(dirs).await? {
+                let saved = report.unless_failed(outcome);
+                report.saved.extend(saved.as_ref().map(Item::run));
+            }
+        }
+        let (records, unreadable) = store.list()?;
+        for record in records.iter().filter(|record| record.state.is_final()) {
+            let age = Timestamp::now().duration_since(record.finished.unwrap_or(record.created));
+            if record.lease.is_some()
+                || (record.finished.is_none() && record.reason == Some(Reason::Abandoned))
+            {
+                report.saved.extend(self.dry_run.then(|| Item::run(record)));
+            } else if Duration::try_from(age).is_ok_and(|age| age >= self.older_than.0) {
+                let retired = self.retire(dirs, &store, record).await;
+                match report.unless_failed(retired) {
+                    Some(true) => report.removed.push(Item::run(record)),
+                    Some(false) => report.kept.push(Item::run(record)),
+                    None => {}
+                }
+            }
+        }
+
+        let leases: Vec<_> = records.iter().filter_map(|record| record.lease.clone()).collect();
+        let (litter, strays) = workspace::litter(dirs, self.older_than.0, &leases);
+        for litter in litter {
+            let item = litter.is_notable().then(|| Item {
+                kind: litter.kind,
+                name: litter.path.display().to_string(),
+                branch: None,
+            });
+            if self.dry_run || report.unless_failed(litter.remove(dirs)).is_some() {
+                report.removed.extend(item);
+            }
+        }
+        // Without every record, there is no telling whose processes may still be in a tree.
+        if unreadable.is_empty() {
+            for stray in strays {
+                let saved = self.save_stray(dirs, &stray).await;
+                let saved = report.unless_failed(saved);
+                report.saved.extend(saved);
+            }
+        }
+        report.errors.extend(unreadable.into_iter().map(|error| error.message));
+        Ok(report)
+    }
+
+    /// Removes an old run, unless that would lose work.
+    async fn retire(&self, dirs: &Dirs, store: &Store, record: &Record) -> Result<bool> {
+        if let Some(work) = &record.work
+            && !work.is_merged().await
+        {
+            return Ok(false);
+        }
+        if self.dry_run {
+            return Ok(true);
+        }
+        let Some(claim) = store.claim(&record.id)? else { return Ok(false) };
+        // It may have been resumed since it was read.
+        if store.load(&record.id)?.is_none_or(|now| now.finished != record.finished) {
+            return Ok(false);
+        }
+        if let Some(work) = &record.work {
+            work.discard(dirs, true).await.inspect_err(|_| claim.release())?;
+        }
+        store.remove(claim).map(|()| true)
+    }
+
+    /// Saves a tree that no record knows of.
+    async fn save_stray(&self, dirs: &Dirs, lease: &Lease) -> Result<Item> {
+        let work = if self.dry_run {
+            None
+        } else {
+            workspace::recover(dirs, lease, Commit::default()).await?
+        };
+        Ok(Item {
+            kind: "tree",
+            name: lease.slot.display().to_string(),
+            branch: work.and_then(|work| work.branch),
+        })
+    }
+}
+
+impl Report {
+    fn unless_failed<T>(&mut self, outcome: Result<T, Error>) -> Option<T> {
+        outcome.map_err(|error| self.errors.push(error.message)).ok()
+    }
+
+    fn text(&self) -> String {
+        let (save, remove) =
+            if self.dry_run { ("would save", "would remove") } else { ("saved", "removed") };
+        let saved = self.saved.iter().map(|Item { kind, name, branch }| match branch {
+            None if !self.dry_run => {
+                format!("closed the abandoned {kind} {name}, which had changed nothing")
+            }
+            None => format!("{save} the work of the abandoned {kind} {name}"),
+            Some(branch) => format!("{save} the work of the abandoned {kind} {name} to {branch}"),
+        });
+        let removed =
+            self.removed.iter().map(|item| format!("{remove} the {} {}", item.kind, item.name));
+        let mut lines: Vec<_> = saved.chain(removed).collect();
+        if !self.kept.is_empty() {
+            let ids: Vec<_> = self.kept.iter().map(|item| item.name.clone()).collect();
+            let runs = count(ids.len(), "old run");
+            lines.push(format!(
+                "kept {runs} with unmerged work, which `cordon discard` drops: {}",
+                workspace::some_of(&ids)
+            ));
+        }
+        if lines.is_empty() { "nothing to do".into() } else { lines.join("\n") }
+    }
+}
