@@ -3,6 +3,7 @@
 
 mod agent;
 mod command;
+mod group;
 mod options;
 mod place;
 mod queue;
@@ -28,6 +29,7 @@ use crate::error::{Error, Result};
 use crate::model::{Message, Model, Part};
 use crate::policy::{Choice, Policy, choose_model};
 use crate::record::{Observer, Record};
+use crate::workspace::Start;
 
 pub struct Launch {
     pub site: Arc<Site>,
@@ -37,6 +39,10 @@ pub struct Launch {
     pub observer: Arc<dyn Observer>,
     /// The finished run that this one continues, under the same id.
     pub earlier: Option<Record>,
+    /// What its worktree holds at first, unless `earlier` left work.
+    pub start: Start,
+    /// Whether its changes are saved to a branch.
+    pub saves: bool,
 }
 
 pub enum Task {
@@ -57,6 +63,10 @@ pub struct Agent {
 }
 
 impl Launch {
+    pub fn new(site: Arc<Site>, task: Task, policy: Policy, options: Options, observer: Arc<dyn Observer>) -> Self {
+        Self { site, task, policy, options, observer, earlier: None, start: Start::Checkout, saves: true }
+    }
+
     /// A run of the agent `name`. All that can be checked without starting it is checked here.
     pub fn agent(
         site: Arc<Site>,
@@ -73,7 +83,7 @@ impl Launch {
             choose_model(&site.config, &definition, agent_options.model.as_deref(), None, None)?;
         let mut agent = Agent::new(&site, definition, choice, prompt)?;
         agent.max_tokens = agent_options.max_tokens;
-        Ok(Self { site, task: Task::Agent(agent), policy, options, observer, earlier: None })
+        Ok(Self::new(site, Task::Agent(agent), policy, options, observer))
     }
 
     pub fn command(
@@ -85,14 +95,7 @@ impl Launch {
     ) -> Result<Self> {
         let policy = Policy::resolve(&site.config, None, &options.flags(&AgentOptions::default()))?;
         policy.check_typed(&argv)?;
-        Ok(Self {
-            site,
-            task: Task::Command { argv, stdio },
-            policy,
-            options,
-            observer,
-            earlier: None,
-        })
+        Ok(Self::new(site, Task::Command { argv, stdio }, policy, options, observer))
     }
 }
 

@@ -2,21 +2,27 @@
 
 use std::sync::Arc;
 
-use cordon_sandbox::Mode;
+use cordon_sandbox::{Access, Mode};
 
 use super::Run;
+use super::group::check_alike;
 use crate::error::Result;
 use crate::policy::Autonomy;
 use crate::record::Event;
-use crate::workspace::{Kind, Options, Workspace};
+use crate::workspace::{Kind, Options, Start, Workspace};
 
 pub async fn enter(run: &Run, mode: Mode) -> Result<Arc<Workspace>> {
-    let site = &run.launch.site;
-    Ok(Arc::new(match run.launch.policy.workspace {
-        Kind::Inherit => Workspace::inherit(&site.project),
-        Kind::Branch | Kind::Share => {
-            Workspace::branch(&site.dirs, &site.project, run.id(), options(run), mode).await?
+    let policy = &run.launch.policy;
+    let access = if policy.writes_workspace() { Access::Write } else { Access::Read };
+    let group = run.group.lock().clone();
+    Ok(Arc::new(match (policy.workspace, &run.parent, group) {
+        (_, _, Some(group)) => group.enter(run, branch(run, mode)).await?.view(access),
+        (Kind::Inherit, Some(parent), _) => {
+            check_alike(policy, &parent.launch.policy)?;
+            parent.workspace()?.view(access)
         }
+        (Kind::Inherit, None, _) => Workspace::inherit(&run.launch.site.project),
+        (Kind::Branch | Kind::Share, ..) => branch(run, mode).await?,
     }))
 }
 
@@ -29,18 +35,30 @@ pub fn announce(run: &Run, workspace: &Workspace) -> Result<()> {
     Ok(())
 }
 
-fn options(run: &Run) -> Options {
-    let (config, policy, asked) =
-        (&run.launch.site.config, &run.launch.policy, &run.launch.options);
-    Options {
+async fn branch(run: &Run, mode: Mode) -> Result<Workspace> {
+    let (launch, site) = (&run.launch, &run.launch.site);
+    let (policy, asked) = (&launch.policy, &launch.options);
+    let work = run.journal.record().work;
+    let id = work.as_ref().map_or(run.id(), |work| &work.id).to_owned();
+    let start = match (work, &launch.start, &run.parent) {
+        (Some(work), ..) => Start::Resume(work.into()),
+        (None, Start::Checkout, Some(parent)) => parent.checkpoint().await?,
+        (None, start, _) => start.clone(),
+    };
+    // A reader may be the first of its group to arrive.
+    let writers = run.parent.as_ref().filter(|_| policy.workspace == Kind::Share);
+    let options = Options {
+        start,
         base: asked.base.clone(),
         clean: asked.clean,
         history: asked.history.unwrap_or_default(),
-        carry: config.carry().unwrap_or(Options::default().carry),
-        reuse: config.reuse(),
+        carry: site.config.carry().unwrap_or(Options::default().carry),
+        reuse: site.config.reuse(),
         protect: policy.protect.clone(),
         keep_commits: policy.autonomy >= Autonomy::Medium,
-        writable: policy.writes_workspace(),
+        writable: writers.map_or(policy, |parent| &parent.launch.policy).writes_workspace(),
+        saves: launch.saves,
         ..Options::default()
-    }
+    };
+    Workspace::branch(&site.dirs, &site.project, &id, options, mode).await
 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::Run;
+use crate::error::Error;
 use crate::record::{Ending, Journal, Reason};
 use crate::text::{one_line, printable};
 use crate::workspace::{Commit, Work, Workspace};
@@ -10,12 +11,15 @@ use crate::workspace::{Commit, Work, Workspace};
 /// How much of the agent's answer goes in the commit message.
 const MAX_BODY: usize = 8000;
 
-/// A workspace that others still use is saved by the last of them.
-pub async fn save(run: &Run, workspace: Arc<Workspace>) -> Result<(), Ending> {
-    let work = match Arc::into_inner(workspace) {
-        Some(workspace) => workspace.collect(commit(&run.journal)).await?,
-        None => None,
-    };
+/// Every process of the run, and of its children, must be dead.
+pub async fn save(run: &Run, workspace: Option<Arc<Workspace>>) -> Result<(), Ending> {
+    let group = run.group.lock().take();
+    if let Some(group) = group {
+        return group.leave(run).await;
+    }
+    let Some(workspace) = workspace else { return Ok(()) };
+    let workspace = Arc::into_inner(workspace).ok_or_else(|| Error::failed("its worktree is still in use"))?;
+    let work = workspace.collect(commit(&run.journal)).await?;
     attach(&run.journal, work)
 }
 

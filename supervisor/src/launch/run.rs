@@ -2,13 +2,14 @@
 
 use std::collections::HashMap;
 use std::iter::successors;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use futures::future::join_all;
 use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
+use super::group::Group;
 use super::queue::Slot;
 use super::stopper::Stopper;
 use super::{Launch, Task};
@@ -18,7 +19,7 @@ use crate::model::text_of;
 use crate::record::{Claim, Ending, FORMAT, Journal, Reason, Record, State};
 use crate::text::one_line;
 use crate::tools::Session;
-use crate::workspace::Workspace;
+use crate::workspace::{Kind, Start, Workspace};
 
 pub struct Run {
     pub launch: Launch,
@@ -29,6 +30,10 @@ pub struct Run {
     pub(super) budget: Arc<Budget>,
     pub(super) stopper: Stopper,
     pub(super) standing: Mutex<Option<Standing>>,
+    /// The siblings that it shares a worktree with.
+    pub(super) group: Mutex<Option<Arc<Group>>>,
+    /// The group that its own `share` children join.
+    children_group: Mutex<Weak<Group>>,
     /// The live ones. `None` once this run takes no more.
     children: Mutex<Option<HashMap<String, Arc<Run>>>>,
     outcome: SetOnce<Record>,
@@ -53,10 +58,14 @@ impl Run {
         let (claim, record) = claim_record(&launch, parent.as_deref())?;
         let journal =
             Journal::open(launch.site.store.clone(), claim, record, Arc::clone(&launch.observer))?;
+        let journal = Arc::new(journal);
+        let shares = launch.policy.workspace == Kind::Share && journal.record().work.is_none();
         let agent = launch.task.agent();
         let above = parent.as_ref().map(|parent| Arc::clone(&parent.budget));
         let run = Arc::new(Self {
-            journal: journal.into(),
+            group: parent.as_ref().filter(|_| shares).map(|parent| parent.join_group(&journal)).into(),
+            children_group: Mutex::default(),
+            journal,
             mailbox: Mailbox::default(),
             slot: Slot::new(&launch.site.dirs, agent.map_or(0, |agent| agent.max_concurrent)),
             budget: Budget::new(
@@ -104,6 +113,23 @@ impl Run {
 
     pub fn standing(&self) -> Option<Standing> {
         self.standing.lock().clone()
+    }
+
+    pub fn workspace(&self) -> Result<Arc<Workspace>> {
+        self.standing().map(|it| it.workspace).ok_or_else(|| Error::failed("its parent has finished"))
+    }
+
+    /// Where a child's worktree starts: this run's files as they are now.
+    pub async fn checkpoint(&self) -> Result<Start> {
+        Ok(self.workspace()?.checkpoint().await?.map_or(Start::Checkout, Start::Child))
+    }
+
+    fn join_group(&self, member: &Arc<Journal>) -> Arc<Group> {
+        let mut current = self.children_group.lock();
+        let group = current.upgrade().unwrap_or_default();
+        *current = Arc::downgrade(&group);
+        group.join(member);
+        group
     }
 
     /// Ends this run and all below it: SIGTERM, the grace period, then SIGKILL.

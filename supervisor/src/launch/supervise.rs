@@ -28,11 +28,10 @@ const LAST_WORDS: Duration = Duration::from_secs(1);
 impl Run {
     /// Takes the run through all its steps. `tools` are those that need more than a session.
     pub async fn conduct(&self, tools: Vec<Box<dyn Handler>>) -> Result<(), Ending> {
-        self.queue().await?;
-        let started = Instant::now();
-        let mut starting = Starting::spawn(Some(self.journal.claim().as_fd()))?;
-        let mode = starting.host().await?.mode;
-        let workspace = place::enter(self, mode).await?;
+        let (starting, mode, workspace, started) = match self.prepare().await {
+            Ok(prepared) => prepared,
+            Err(ending) => return result::save(self, None).await.and(Err(ending)),
+        };
         let scratch = Scratch::of(&self.journal.folder());
         let worked = match self.confine(starting, mode, &workspace, &scratch).await {
             // Unless every process is proven dead, the tree is left as it is, for recovery.
@@ -42,11 +41,20 @@ impl Run {
             Err(error) => Err(error.into()),
         };
         self.slot.release();
-        let saved = result::save(self, workspace).await;
+        let saved = result::save(self, Some(workspace)).await;
         if let Err(error) = scratch.remove() {
             self.journal.emit(Event::note(error.message));
         }
         saved.and(worked)
+    }
+
+    /// Also returns when the run left the queue, which is when its time starts.
+    async fn prepare(&self) -> Result<(Starting, Mode, Arc<Workspace>, Instant), Ending> {
+        self.queue().await?;
+        let started = Instant::now();
+        let mut starting = Starting::spawn(Some(self.journal.claim().as_fd()))?;
+        let mode = starting.host().await?.mode;
+        Ok((starting, mode, place::enter(self, mode).await?, started))
     }
 
     async fn queue(&self) -> Result<(), Ending> {

@@ -53,15 +53,19 @@ impl Tree {
         visible.map(|(_, definition)| Arc::clone(definition)).collect()
     }
 
-    pub(super) fn spawn(
+    pub(super) async fn spawn(
         self: &Arc<Self>,
         parent: &Arc<Run>,
         definition: Arc<Definition>,
         brief: Brief,
     ) -> Result<Arc<Run>> {
         let held = brief.name.clone();
-        let admitted =
-            self.admit(launch(parent, definition, brief, None)?, Some(Arc::clone(parent)))?;
+        let mut launch = launch(parent, definition, brief, None)?;
+        // Taken now, because a child in the background or in the queue starts later.
+        if launch.policy.workspace != Kind::Inherit {
+            launch.start = parent.checkpoint().await?;
+        }
+        let admitted = self.admit(launch, Some(Arc::clone(parent)))?;
         for letter in held.map(|name| self.teams.lock().collect(&name)).unwrap_or_default() {
             let _ = admitted.run.mailbox.post(letter);
         }
@@ -107,5 +111,5 @@ fn launch(
     // The parent's own deadline stops its children.
     let options = Options { name: brief.name, timeout: None, ..above.options.clone() };
     let (site, observer) = (Arc::clone(site), Arc::clone(&above.observer));
-    Ok(Launch { site, task: Task::Agent(agent), policy, options, observer, earlier })
+    Ok(Launch { earlier, saves: above.saves, ..Launch::new(site, Task::Agent(agent), policy, options, observer) })
 }

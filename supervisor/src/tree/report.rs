@@ -2,6 +2,7 @@
 
 use crate::record::Record;
 use crate::text::capped;
+use crate::workspace::Kind;
 
 /// How much of a child's answer its parent is shown.
 const MAX_REPORT: usize = 100_000;
@@ -27,6 +28,9 @@ pub fn report(record: &Record) -> String {
         if record.parent.is_some() {
             told += " AgentOutput shows it with view \"diff\", and brings it into your files with take.";
         }
+    }
+    if record.workspace == Some(Kind::Share) && record.parent.is_some() && record.state.is_final() && record.work.is_none() {
+        told += "\nAny change of its is in the shared worktree, which is saved when the last agent leaves it.";
     }
     told
 }

@@ -149,7 +149,7 @@ impl TreeTool {
                 return Err(Fault::told("it is still running; use SendMessage"));
             }
             Some(member) => tree.wake(member, brief),
-            None => tree.spawn(parent, definition, brief),
+            None => tree.spawn(parent, definition, brief).await,
         };
         let child = child.map_err(Fault::told)?;
         if !in_background

@@ -14,6 +14,7 @@ use crate::record::{Reason, Record, transcript};
 use crate::text::capped;
 use crate::tools::{Answer, Fault, Session, parse, spec};
 use crate::tree::report::{fence, report};
+use crate::workspace::{Work, some_of};
 
 /// How much of a diff or a transcript the caller is shown.
 const MAX_VIEW: usize = 100_000;
@@ -95,9 +96,12 @@ impl TreeTool {
         }
         let record = member.record(store).map_err(Fault::told)?;
         let text = match it.view {
-            _ if it.take => self.take(session, &record).await?,
+            _ if it.take => self.take(&record).await?,
             View::Report => self.fetch_report(&record),
-            View::Diff => fence("agent-diff", &capped(self.diff(&record).await?, MAX_VIEW)),
+            View::Diff => {
+                let diff = saved_work(&record)?.diff(false).await.map_err(Fault::told)?;
+                fence("agent-diff", &capped(String::from_utf8_lossy(&diff).into_owned(), MAX_VIEW))
+            }
             View::Transcript => {
                 let text = transcript::as_text(&store.transcript(&record.id), MAX_VIEW)
                     .map_err(Fault::told)?;
@@ -126,11 +130,23 @@ impl TreeTool {
             .into())
     }
 
-    async fn diff(&self, _record: &Record) -> Result<String, Fault> {
-        Err(Fault::told("this build has no worktrees"))
+    async fn take(&self, record: &Record) -> Result<String, Fault> {
+        let (work, label) = (saved_work(record)?, record.label());
+        if !work.violations.is_empty() {
+            return Err(Fault::Told(format!("the change of {label} touches protected paths: {}", some_of(&work.violations))));
+        }
+        let kept = |cause| Fault::Told(format!("{cause}\nYour files are unchanged, and the change of {label} stays on its branch."));
+        self.run.workspace()?.take(work).await.map_err(kept)?;
+        self.run.mailbox.withdraw(&record.id);
+        Ok(format!("The change of {label} is now in your files: {}.", work.summary()))
     }
+}
 
-    async fn take(&self, _session: &Session, _record: &Record) -> Result<String, Fault> {
-        Err(Fault::told("this build has no worktrees"))
-    }
+fn saved_work(record: &Record) -> Result<&Work, Fault> {
+    let lack = match record.work.as_ref().filter(|work| work.branch.is_some()) {
+        _ if !record.state.is_final() => "is still running",
+        Some(work) => return Ok(work),
+        None => "has no saved change",
+    };
+    Err(Fault::Told(format!("{} {lack}", record.label())))
 }
