@@ -1,6 +1,7 @@
 //! What the end-to-end tests stand on.
 
 pub mod hosts;
+pub mod live;
 pub mod model;
 pub mod programs;
 mod world;

@@ -1,1 +1,6 @@
-//! Tests of runs.
+//! One run, from the command line to its record.
+
+mod agent;
+mod exec;
+mod records;
+mod stopping;
