@@ -44,7 +44,7 @@ impl Network {
         !self.allow.is_empty() || self.others != Others::Denied
     }
 
-    pub(super) fn within(&self, other: &Self) -> bool {
+    pub fn within(&self, other: &Self) -> bool {
         let covered = |mine: &Cited<HostPattern>| {
             other.allow.iter().any(|theirs| theirs.value.covers(&mine.value))
         };
