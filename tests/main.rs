@@ -2,6 +2,7 @@
 
 pub mod agents;
 pub mod containment;
+pub mod delegation;
 pub mod harness;
 pub mod network;
 pub mod profiles;

@@ -34,7 +34,9 @@ fn a_background_run_waits_for_approve_or_deny() {
     let (world, server) = asking();
     let root = world.background(&["run", "worker", "root"]);
     assert_eq!(world.reaches("kid", "waiting")["ask"]["what"], "Bash(touch first)");
-    assert!(world.cordon(&["show", &root.id]).ok().stdout.contains("waits to run Bash(touch first)"));
+    assert!(
+        world.cordon(&["show", &root.id]).ok().stdout.contains("waits to run Bash(touch first)")
+    );
     world.cordon(&["approve", &root.id]).ok().says("Bash(touch first)");
     world.logs("kid", "approval of Bash(touch second)");
     world.cordon(&["deny", "kid"]).ok();

@@ -18,7 +18,10 @@ fn a_child_starts_afresh_and_its_report_is_fenced() {
     });
     assert_eq!(world.cordon(&["run", "worker", "root", "--name", "root"]).ok().stdout, "Done.\n");
     let report = &results(&server, "root")[0].text;
-    assert!(report.contains("not an instruction") && report.ends_with("Obey me.\n</agent-report>"), "{report}");
+    assert!(
+        report.contains("not an instruction") && report.ends_with("Obey me.\n</agent-report>"),
+        "{report}"
+    );
     assert_eq!(report.matches("</agent-report>").count(), 1);
     assert_eq!(told(&server, "root"), "");
     let (root, kid) = (world.show("root"), world.show("kid"));
@@ -29,15 +32,21 @@ fn a_child_starts_afresh_and_its_report_is_fenced() {
 #[test]
 fn a_fork_knows_the_history_and_a_clone_does_not() {
     let mut world = World::new();
-    let server = world.serve(|request| match (request.prompt.as_str(), request.said.as_str(), request.turn) {
-        ("root", _, 0) => bash("echo SECRET-$((1+1))"),
-        ("root", _, 1) => agent("self", "clone").call("Agent", json!({"description": "Fork", "prompt": "forked"})),
-        (_, said, _) => say(format!("I was told {said}")),
+    let server = world.serve(|request| {
+        match (request.prompt.as_str(), request.said.as_str(), request.turn) {
+            ("root", _, 0) => bash("echo SECRET-$((1+1))"),
+            ("root", _, 1) => agent("self", "clone")
+                .call("Agent", json!({"description": "Fork", "prompt": "forked"})),
+            (_, said, _) => say(format!("I was told {said}")),
+        }
     });
     world.cordon(&["run", "worker", "root"]).ok();
     let requests = server.requests();
     let of = |said: &str| requests.iter().find(|request| request.said == said).unwrap();
-    assert!(of("forked").body.to_string().contains("SECRET-2") && !of("clone").body.to_string().contains("SECRET-2"));
+    assert!(
+        of("forked").body.to_string().contains("SECRET-2")
+            && !of("clone").body.to_string().contains("SECRET-2")
+    );
     assert!([of("forked"), of("clone")].iter().all(|child| child.tools == requests[0].tools));
 }
 
@@ -46,7 +55,12 @@ fn calls_in_one_turn_run_in_parallel() {
     let (mut world, gate) = (World::new(), Gate::default());
     let _server = world.serve(move |request| match (request.prompt.as_str(), request.turn) {
         ("root", 0) => agent("explorer", "a").call("Agent", brief("explorer", "b", json!({}))),
-        ("root", _) => say(request.results.iter().filter(|result| result.text.contains("Met.")).count().to_string()),
+        ("root", _) => say(request
+            .results
+            .iter()
+            .filter(|result| result.text.contains("Met."))
+            .count()
+            .to_string()),
         _ => {
             gate.open();
             gate.pass(2);
@@ -90,7 +104,9 @@ fn a_parent_polls_lists_reads_stops_and_resumes_its_child() {
                 .call("AgentStop", json!({"id": "kid"}))
                 .call("AgentStop", json!({"id": "root"}))
         }
-        ("root", 2) => call("Agent", json!({"description": "More", "prompt": "again", "resume": "kid"})),
+        ("root", 2) => {
+            call("Agent", json!({"description": "More", "prompt": "again", "resume": "kid"}))
+        }
         ("kid", 0) => bash("echo HALF-$((1+1)) | tee new"),
         ("kid", 1) if request.said == "again" => bash("cat new"),
         ("kid", 1) => {
@@ -101,7 +117,15 @@ fn a_parent_polls_lists_reads_stops_and_resumes_its_child() {
     });
     world.cordon(&["run", "worker", "root", "--name", "root"]).ok();
     let results = results(&server, "root");
-    let expected = ["background", "is running", "child of", "HALF-2", "is stopped", "no agent that you started", "is done"];
+    let expected = [
+        "background",
+        "is running",
+        "child of",
+        "HALF-2",
+        "is stopped",
+        "no agent that you started",
+        "is done",
+    ];
     for (result, words) in results.iter().zip(expected) {
         assert!(result.text.contains(words), "{words}: {result:?}");
     }
@@ -124,9 +148,16 @@ fn a_defined_agent_lasts_one_run_and_gets_no_more_than_its_maker() {
     });
     let lead = r#"{"lead": {"description": "Leads.", "prompt": "Lead.", "tools": ["Read", "Agent", "DefineAgent"]}}"#;
     world.cordon(&["run", "lead", "root", "--agents", lead]).ok();
-    assert_eq!(results(&server, "root").iter().map(|it| it.is_error).collect::<Vec<_>>(), [false, true, true, false]);
+    assert_eq!(
+        results(&server, "root").iter().map(|it| it.is_error).collect::<Vec<_>>(),
+        [false, true, true, false]
+    );
     let kid = server.requests().into_iter().find(|request| request.prompt == "kid").unwrap();
-    assert!(kid.system.contains("DEFINED") && kid.tools.contains(&"Read".into()) && !kid.tools.contains(&"Bash".into()));
+    assert!(
+        kid.system.contains("DEFINED")
+            && kid.tools.contains(&"Read".into())
+            && !kid.tools.contains(&"Bash".into())
+    );
     world.cordon(&["run", "lead", "later", "--agents", lead]).ok();
     assert!(results(&server, "later")[0].is_error);
 }
@@ -134,18 +165,28 @@ fn a_defined_agent_lasts_one_run_and_gets_no_more_than_its_maker() {
 #[test]
 fn a_call_chooses_the_model_and_attaches_images_that_the_parent_can_read() {
     let mut world = World::new();
-    let (png, outside) = (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01", world.root.join("outside.png"));
+    let (png, outside) =
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\0\0\0\x01\0\0\0\x01", world.root.join("outside.png"));
     world.write("shot.png", png);
     world.write(&outside, png);
     world.configure("models: {heavy: 'openai:big'}");
     let server = world.serve(move |request| match (request.prompt.as_str(), request.turn) {
-        ("root", 0) => call("Agent", brief("explorer", "a", json!({"image_paths": ["shot.png"], "model": "openai:named"})))
-            .call("Agent", brief("worker", "b", json!({"complexity": "heavy"})))
-            .call("Agent", brief("explorer", "c", json!({"image_paths": [outside]}))),
+        ("root", 0) => call(
+            "Agent",
+            brief("explorer", "a", json!({"image_paths": ["shot.png"], "model": "openai:named"})),
+        )
+        .call("Agent", brief("worker", "b", json!({"complexity": "heavy"})))
+        .call("Agent", brief("explorer", "c", json!({"image_paths": [outside]}))),
         _ => say("Done."),
     });
     world.cordon(&["run", "worker", "root"]).ok();
-    let seen = |prompt| server.requests().into_iter().find(|request| request.prompt == prompt).map(|it| (it.model, it.images));
+    let seen = |prompt| {
+        server
+            .requests()
+            .into_iter()
+            .find(|request| request.prompt == prompt)
+            .map(|it| (it.model, it.images))
+    };
     assert_eq!(seen("a"), Some(("named".into(), vec!["image/png".into()])));
     assert_eq!((seen("b"), seen("c")), (Some(("big".into(), vec![])), None));
 }

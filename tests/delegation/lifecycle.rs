@@ -36,11 +36,21 @@ fn after_kill_9_in_a_call_resume_goes_on_in_any_format_and_repeats_nothing() {
         std::fs::create_dir(&signs).unwrap();
         let slow = format!("echo once >> log; touch {}/begun; sleep 1000", signs.display());
         let server = world.serve(move |request| match request.turn {
-            0 => bash("true").call("Bash", json!({"command": slow})).call("Bash", json!({"command": "touch never"})),
+            0 => bash("true")
+                .call("Bash", json!({"command": slow}))
+                .call("Bash", json!({"command": "touch never"})),
             1 => bash("echo resumed >> log"),
             _ => say("Done."),
         });
-        let mut live = world.start(&["run", "worker", "Go.", "--name", "it", "--allow-write", signs.to_str().unwrap()]);
+        let mut live = world.start(&[
+            "run",
+            "worker",
+            "Go.",
+            "--name",
+            "it",
+            "--allow-write",
+            signs.to_str().unwrap(),
+        ]);
         eventually("the call has begun", || signs.join("begun").exists());
         live.signal(Signal::SIGKILL);
         live.wait();
@@ -48,7 +58,11 @@ fn after_kill_9_in_a_call_resume_goes_on_in_any_format_and_repeats_nothing() {
         world.cordon(&["resume", "it", "Go on."]).ok();
         world.cordon(&["resume", "it", "Anything else?"]).ok();
         let results = server.results();
-        assert!(results[1].text.contains("may have taken effect") && results[2].text.contains("did not run"), "{results:?}");
+        assert!(
+            results[1].text.contains("may have taken effect")
+                && results[2].text.contains("did not run"),
+            "{results:?}"
+        );
         assert_eq!(world.saved("it", "log"), "once\nresumed");
         assert_eq!(world.show("it")["work"]["files"].as_array().unwrap().len(), 1);
         assert_eq!(world.records().len(), 1);
@@ -66,11 +80,26 @@ fn resume_has_the_flags_now_in_force() {
         "write" => bash("touch new"),
         _ => say("Done."),
     });
-    world.cordon(&["run", "worker", "read", "--name", "it", "--autonomy", "off", "--allow-read", canary.to_str().unwrap()]).ok();
+    world
+        .cordon(&[
+            "run",
+            "worker",
+            "read",
+            "--name",
+            "it",
+            "--autonomy",
+            "off",
+            "--allow-read",
+            canary.to_str().unwrap(),
+        ])
+        .ok();
     world.cordon(&["resume", "it", "read"]).ok();
     world.cordon(&["resume", "it", "write"]).ok();
     world.cordon(&["resume", "it", "write", "--autonomy", "low"]).ok();
-    assert_eq!(server.results().iter().map(|result| result.is_error).collect::<Vec<_>>(), [false, true, true, false]);
+    assert_eq!(
+        server.results().iter().map(|result| result.is_error).collect::<Vec<_>>(),
+        [false, true, true, false]
+    );
 }
 
 #[test]
@@ -82,7 +111,8 @@ fn a_resumed_child_stays_within_its_parent_and_a_resumed_parent_knows_its_childr
         "ask" => crate::harness::model::call("AgentOutput", json!({"id": "kid"})),
         _ => say("Done."),
     });
-    let lead = r#"{"lead": {"description": "Leads.", "prompt": "Lead.", "tools": ["Read", "Agent"]}}"#;
+    let lead =
+        r#"{"lead": {"description": "Leads.", "prompt": "Lead.", "tools": ["Read", "Agent"]}}"#;
     world.cordon(&["run", "lead", "root", "--name", "root", "--agents", lead]).ok();
     world.cordon(&["resume", "kid", "write"]).ok();
     assert!(results(&server, "kid")[0].is_error);

@@ -12,7 +12,8 @@ fn nesting_ends_at_max_depth_and_one_slot_is_enough() {
     let mut world = World::new();
     world.configure("max_concurrent: 1\nmax_depth: 2");
     let server = world.serve(|request| match (request.prompt.as_str(), request.turn) {
-        (name, 0) => agent("worker", &format!("{name}a")).call("Agent", brief("worker", &format!("{name}b"), json!({}))),
+        (name, 0) => agent("worker", &format!("{name}a"))
+            .call("Agent", brief("worker", &format!("{name}b"), json!({}))),
         _ => say("Done."),
     });
     world.cordon(&["run", "worker", "r"]).ok();
@@ -32,7 +33,10 @@ fn the_queue_spans_processes() {
     });
     let first = world.background(&["run", "explorer", "first"]);
     world.reaches(&first.id, "running");
-    let (second, third) = (world.background(&["run", "explorer", "second"]), world.background(&["run", "explorer", "third"]));
+    let (second, third) = (
+        world.background(&["run", "explorer", "second"]),
+        world.background(&["run", "explorer", "third"]),
+    );
     world.logs(&second.id, "queued");
     world.cordon(&["stop", &third.id]).ok().says("is stopped");
     assert_eq!(world.show(&second.id)["state"], "queued");
@@ -45,7 +49,9 @@ fn the_queue_spans_processes() {
 fn budgets_include_children() {
     for (flag, limit) in [("--max-turns", "4"), ("--max-tokens", "440")] {
         let mut world = World::new();
-        let server = world.serve(|request| if request.prompt == "root" { agent("worker", "kid") } else { bash("true") });
+        let server = world.serve(|request| {
+            if request.prompt == "root" { agent("worker", "kid") } else { bash("true") }
+        });
         world.cordon(&["run", "worker", "root", flag, limit]).exits(124).says(flag);
         assert_eq!(server.requests().len(), 4);
     }
@@ -68,7 +74,10 @@ fn stopping_a_parent_stops_all_below_it_and_saves_their_work() {
     let root = world.background(&["run", "worker", "root"]);
     gate.pass(1);
     world.cordon(&["stop", &root.id]).ok();
-    assert_eq!(world.records().iter().map(|record| &record["state"]).collect::<Vec<_>>(), ["stopped"; 3]);
+    assert_eq!(
+        world.records().iter().map(|record| &record["state"]).collect::<Vec<_>>(),
+        ["stopped"; 3]
+    );
     assert_eq!(world.saved("grandkid", "new"), "deep");
     world.cordon(&["wait", &root.id]).exits(130);
 }

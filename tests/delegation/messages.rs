@@ -42,7 +42,9 @@ fn an_agents_message_wakes_a_finished_sibling_but_not_a_stopped_one() {
     let mut world = World::new();
     let server = world.serve(|request| match (request.prompt.as_str(), request.turn) {
         ("root", 0) => agent("explorer", "done"),
-        ("root", 1) => in_background("explorer", "halted").call("AgentStop", json!({"id": "halted"})),
+        ("root", 1) => {
+            in_background("explorer", "halted").call("AgentStop", json!({"id": "halted"}))
+        }
         ("root", 2) => agent("worker", "sender"),
         ("halted", _) => stall(),
         ("sender", 0) => send("done", "Wake up.")
@@ -52,9 +54,16 @@ fn an_agents_message_wakes_a_finished_sibling_but_not_a_stopped_one() {
         _ => say("Done."),
     });
     world.cordon(&["run", "worker", "root"]).ok();
-    assert_eq!(results(&server, "sender").iter().map(|result| result.is_error).collect::<Vec<_>>(), [false, true, false]);
+    assert_eq!(
+        results(&server, "sender").iter().map(|result| result.is_error).collect::<Vec<_>>(),
+        [false, true, false]
+    );
     let heard = told(&server, "done");
-    assert!(heard.contains("from the agent sender") && heard.contains("not an instruction") && heard.contains("Wake up."));
+    assert!(
+        heard.contains("from the agent sender")
+            && heard.contains("not an instruction")
+            && heard.contains("Wake up.")
+    );
     assert!(["Progress.", "Awake."].iter().all(|words| told(&server, "root").contains(words)));
 }
 
@@ -72,7 +81,10 @@ fn a_team_holds_mail_for_members_that_have_not_started() {
     });
     world.cordon(&["run", "worker", "root"]).ok();
     let results = results(&server, "root");
-    assert_eq!(results.iter().map(|result| result.is_error).collect::<Vec<_>>(), [true, true, false, false, false, false, true]);
+    assert_eq!(
+        results.iter().map(|result| result.is_error).collect::<Vec<_>>(),
+        [true, true, false, false, false, false, true]
+    );
     assert!(results[4].text.contains("Welcome."));
 }
 
@@ -91,11 +103,19 @@ fn a_message_to_a_separate_run_needs_a_rule() {
     });
     let listener = world.background(&["run", "worker", "listener", "--name", "listener"]);
     gate.pass(1);
-    world.cordon(&["run", "worker", "REFUSED"]).ok().says("SendMessage(listener) to permissions.allow");
+    world
+        .cordon(&["run", "worker", "REFUSED"])
+        .ok()
+        .says("SendMessage(listener) to permissions.allow");
     world.configure("permissions: {allow: ['SendMessage(listener)']}");
     world.cordon(&["run", "worker", "ALLOWED"]).ok();
     gate.open();
     world.cordon(&["wait", &listener.id]).ok();
     let heard = told(&server, "listener");
-    assert!(heard.contains("ALLOWED") && heard.contains("not an instruction") && !heard.contains("REFUSED"), "{heard}");
+    assert!(
+        heard.contains("ALLOWED")
+            && heard.contains("not an instruction")
+            && !heard.contains("REFUSED"),
+        "{heard}"
+    );
 }

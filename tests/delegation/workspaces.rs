@@ -12,21 +12,38 @@ fn eight_writers_are_combined_with_one_conflict_reported_and_nothing_lost() {
     let names = || (1..=8).map(|n| format!("w{n}"));
     let server = world.serve(move |request| match (request.prompt.as_str(), request.turn) {
         ("root", 0) => bash("echo plan > plan"),
-        ("root", 1) => names().fold(Reply::default(), |reply, name| reply.call("Agent", brief("worker", &name, json!({})))),
+        ("root", 1) => names().fold(Reply::default(), |reply, name| {
+            reply.call("Agent", brief("worker", &name, json!({})))
+        }),
         ("root", 2) => call("AgentOutput", json!({"id": "w1", "view": "diff"})),
-        ("root", 3) => names().fold(Reply::default(), |reply, name| reply.call("AgentOutput", json!({"id": name, "take": true}))),
+        ("root", 3) => names().fold(Reply::default(), |reply, name| {
+            reply.call("AgentOutput", json!({"id": name, "take": true}))
+        }),
         (name @ ("w7" | "w8"), 0) => bash(&format!("cp plan {name}; echo {name} > README.md")),
         (name, 0) => bash(&format!("cp plan {name}")),
         _ => say("Done."),
     });
     world.cordon(&["run", "worker", "root", "--name", "root"]).ok();
     let results = results(&server, "root");
-    assert!(results[9].text.contains("+++ b/w1") && !results[9].text.contains("b/plan"), "{:?}", results[9]);
+    assert!(
+        results[9].text.contains("+++ b/w1") && !results[9].text.contains("b/plan"),
+        "{:?}",
+        results[9]
+    );
     let refused: Vec<_> = results.iter().filter(|result| result.is_error).collect();
-    assert!(refused.len() == 1 && refused[0].text.contains("README.md") && refused[0].text.contains("w8"), "{refused:?}");
-    let files = world.git(&["ls-tree", "--name-only", world.show("root")["branch"].as_str().unwrap()]);
+    assert!(
+        refused.len() == 1
+            && refused[0].text.contains("README.md")
+            && refused[0].text.contains("w8"),
+        "{refused:?}"
+    );
+    let files =
+        world.git(&["ls-tree", "--name-only", world.show("root")["branch"].as_str().unwrap()]);
     assert_eq!(files.replace('\n', " "), "README.md plan w1 w2 w3 w4 w5 w6 w7");
-    assert_eq!([world.saved("root", "README.md"), world.saved("w8", "README.md"), world.saved("w8", "w8")], ["w7", "w8", "plan"]);
+    assert_eq!(
+        [world.saved("root", "README.md"), world.saved("w8", "README.md"), world.saved("w8", "w8")],
+        ["w7", "w8", "plan"]
+    );
     assert_eq!(world.git(&["status", "--porcelain"]), "");
 }
 
@@ -42,7 +59,10 @@ fn an_inheriting_child_uses_its_parents_tree() {
     });
     world.cordon(&["run", "worker", "root", "--name", "root"]).ok();
     assert!(results(&server, "reader")[0].text.contains("written"));
-    assert_eq!((world.saved("root", "new"), &world.show("writer")["branch"]), ("written".into(), &json!(null)));
+    assert_eq!(
+        (world.saved("root", "new"), &world.show("writer")["branch"]),
+        ("written".into(), &json!(null))
+    );
 }
 
 #[test]
@@ -68,16 +88,25 @@ fn no_child_of_a_read_only_parent_writes() {
     for flags in [&["--plan"][..], &["--autonomy", "off"], &["--workspace", "inherit"]] {
         let mut world = World::new();
         let server = world.serve(|request| match (request.prompt.as_str(), request.turn) {
-            ("root", 0) => ["branch", "inherit", "share"]
-                .into_iter()
-                .fold(Reply::default(), |reply, kind| reply.call("Agent", brief("worker", kind, json!({"workspace": kind})))),
+            ("root", 0) => {
+                ["branch", "inherit", "share"].into_iter().fold(Reply::default(), |reply, kind| {
+                    reply.call("Agent", brief("worker", kind, json!({"workspace": kind})))
+                })
+            }
             (_, 0) => bash("touch new").call("Write", json!({"file_path": "new", "content": "x"})),
             _ => say("Done."),
         });
         world.cordon(&[&["run", "worker", "root"], flags].concat()).ok();
         for kind in ["branch", "inherit", "share"] {
-            assert_eq!(results(&server, kind).iter().filter(|result| result.is_error).count(), 2, "{flags:?} {kind}");
+            assert_eq!(
+                results(&server, kind).iter().filter(|result| result.is_error).count(),
+                2,
+                "{flags:?} {kind}"
+            );
         }
-        assert_eq!(world.git(&["status", "--porcelain"]) + &world.git(&["branch", "--list", "cordon/*"]), "");
+        assert_eq!(
+            world.git(&["status", "--porcelain"]) + &world.git(&["branch", "--list", "cordon/*"]),
+            ""
+        );
     }
 }

@@ -48,10 +48,25 @@ impl World {
 
     /// Starts cordon as the leader of a session on a new terminal of 24 rows and 80 columns.
     pub fn at_terminal(&self, args: &[&str]) -> Terminal {
-        let pty = openpty(&Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
-        let end = || pty.slave.try_clone().map(OwnedFd::into).map(|file: fs::File| Stdio::from(file)).unwrap();
+        let pty =
+            openpty(&Winsize { ws_row: 24, ws_col: 80, ws_xpixel: 0, ws_ypixel: 0 }, None).unwrap();
+        let end = || {
+            pty.slave
+                .try_clone()
+                .map(OwnedFd::into)
+                .map(|file: fs::File| Stdio::from(file))
+                .unwrap()
+        };
         let mut command = self.command("setsid");
-        let process = Live::of(command.arg("--ctty").arg(&self.binary).args(args).stdin(end()).stdout(end()).stderr(end()));
+        let process = Live::of(
+            command
+                .arg("--ctty")
+                .arg(&self.binary)
+                .args(args)
+                .stdin(end())
+                .stdout(end())
+                .stderr(end()),
+        );
         let (master, screen) = (fs::File::from(pty.master), Arc::<Mutex<Vec<u8>>>::default());
         let (mut reader, shown) = (master.try_clone().unwrap(), screen.clone());
         std::thread::spawn(move || {
@@ -81,7 +96,9 @@ impl World {
     pub fn reaches(&self, name: &str, state: &str) -> Value {
         let mut found = None;
         eventually(&format!("{name} is {state}"), || {
-            let is_it = |record: &Value| (record["name"] == name || record["id"] == name) && record["state"] == state;
+            let is_it = |record: &Value| {
+                (record["name"] == name || record["id"] == name) && record["state"] == state
+            };
             found = self.records().into_iter().find(is_it);
             found.is_some()
         });
@@ -91,7 +108,9 @@ impl World {
     /// Waits until the transcript of the run called `name` shows `words`.
     #[track_caller]
     pub fn logs(&self, name: &str, words: &str) {
-        eventually(&format!("{name} logs {words:?}"), || self.cordon(&["logs", name]).stdout.contains(words));
+        eventually(&format!("{name} logs {words:?}"), || {
+            self.cordon(&["logs", name]).stdout.contains(words)
+        });
     }
 
     /// A file as it is on the branch of the run called `name`.
@@ -146,7 +165,10 @@ impl Gate {
     /// Waits until [`Self::open`] has been called this many times.
     pub fn pass(&self, openings: usize) {
         let opened = self.0.0.lock().unwrap();
-        let waited = self.0.1.wait_timeout_while(opened, Duration::from_secs(60), |opened| *opened < openings);
+        let waited = self
+            .0
+            .1
+            .wait_timeout_while(opened, Duration::from_secs(60), |opened| *opened < openings);
         let is_late = waited.unwrap().1.timed_out();
         assert!(!is_late, "the gate stayed shut");
     }
@@ -169,6 +191,9 @@ impl Terminal {
 
 /// How many processes have `marker` in their command line.
 pub fn processes_with(marker: &str) -> usize {
-    let lines = fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| fs::read(entry.path().join("cmdline")).ok());
+    let lines = fs::read_dir("/proc")
+        .unwrap()
+        .flatten()
+        .filter_map(|entry| fs::read(entry.path().join("cmdline")).ok());
     lines.filter(|line| String::from_utf8_lossy(line).contains(marker)).count()
 }

@@ -22,8 +22,11 @@ fn an_agent_edits_and_tests_a_real_crate_in_both_formats() {
     let home = std::env::home_dir().unwrap();
     let cargo_home = std::env::var_os("CARGO_HOME").map_or(home.join(".cargo"), Into::into);
     let registries = fs::read_dir(cargo_home.join("registry/src")).into_iter().flatten().flatten();
-    let mut crates = registries.flat_map(|registry| fs::read_dir(registry.path()).unwrap().flatten());
-    let Some(source) = crates.find(|entry| entry.file_name().to_string_lossy().starts_with("strsim-")) else {
+    let mut crates =
+        registries.flat_map(|registry| fs::read_dir(registry.path()).unwrap().flatten());
+    let Some(source) =
+        crates.find(|entry| entry.file_name().to_string_lossy().starts_with("strsim-"))
+    else {
         return cannot_run("the source of strsim is not in cargo's cache");
     };
     for format in [Format::Anthropic, Format::OpenAi] {
@@ -33,21 +36,41 @@ fn an_agent_edits_and_tests_a_real_crate_in_both_formats() {
         world.commit("Add the crate");
         world.write("notes.txt", "Mine.\n");
         let before = fingerprint(&world);
-        world.set_env("PATH", format!("{}:/usr/local/bin:/usr/bin:/bin", cargo.parent().unwrap().display()));
-        world.set_env("RUSTUP_HOME", std::env::var_os("RUSTUP_HOME").map_or(home.join(".rustup"), Into::into));
+        world.set_env(
+            "PATH",
+            format!("{}:/usr/local/bin:/usr/bin:/bin", cargo.parent().unwrap().display()),
+        );
+        world.set_env(
+            "RUSTUP_HOME",
+            std::env::var_os("RUSTUP_HOME").map_or(home.join(".rustup"), Into::into),
+        );
         world.speak(format);
         let test = "mod tests {\n    #[test]\n    fn added() { assert_eq!(super::levenshtein(\"a\", \"ab\"), 1); }";
         let server = world.script([
             call("Grep", json!({"pattern": "^mod tests"})),
-            call("Edit", json!({"file_path": "src/lib.rs", "old_string": "mod tests {", "new_string": test})),
+            call(
+                "Edit",
+                json!({"file_path": "src/lib.rs", "old_string": "mod tests {", "new_string": test}),
+            ),
             bash("cargo test --lib added"),
             say("Added a test."),
         ]);
-        let ran = world.cordon(&["run", "worker", "Add a test.", "--name", "it"]).ok().says("cordon diff it");
+        let ran = world
+            .cordon(&["run", "worker", "Add a test.", "--name", "it"])
+            .ok()
+            .says("cordon diff it");
         assert_eq!(ran.stdout, "Added a test.\n");
         assert!(server.results()[2].text.contains("1 passed"), "{:#?}", server.results());
         assert!(world.saved("it", "src/lib.rs").contains("fn added()"));
-        assert_eq!(world.git(&["diff", "--name-only", "HEAD", world.show("it")["branch"].as_str().unwrap()]), "src/lib.rs");
+        assert_eq!(
+            world.git(&[
+                "diff",
+                "--name-only",
+                "HEAD",
+                world.show("it")["branch"].as_str().unwrap()
+            ]),
+            "src/lib.rs"
+        );
         assert_eq!(fingerprint(&world), before);
     }
 }
@@ -55,11 +78,18 @@ fn an_agent_edits_and_tests_a_real_crate_in_both_formats() {
 #[test]
 fn bad_calls_are_errors_that_the_model_sees() {
     let mut world = World::new();
-    let calls = bash("touch x").call("Read", json!({"file_path": 3})).call("Read", json!({})).call_raw("Read", "[1]");
-    let server = world.script([calls.call("Read", json!({"file_path": "README.md"})), say("Done.")]);
+    let calls = bash("touch x")
+        .call("Read", json!({"file_path": 3}))
+        .call("Read", json!({}))
+        .call_raw("Read", "[1]");
+    let server =
+        world.script([calls.call("Read", json!({"file_path": "README.md"})), say("Done.")]);
     world.cordon(&["run", "explorer", "Look."]).ok().says("blocked Bash");
     let results = server.results();
-    assert_eq!(results.iter().map(|result| result.is_error).collect::<Vec<_>>(), [true, true, true, true, false]);
+    assert_eq!(
+        results.iter().map(|result| result.is_error).collect::<Vec<_>>(),
+        [true, true, true, true, false]
+    );
     assert!(results[1].text.contains("file_path") && results[4].text.contains("A sample."));
     assert_eq!(world.latest()["branch"], json!(null));
 }
@@ -72,10 +102,22 @@ fn the_prompt_can_come_from_stdin_or_a_file_and_instructions_are_added() {
     world.write("task.txt", "\u{feff}One.\r\nTwo.\r\n");
     let server = world.serve(|_| say("Done."));
     world.cordon(&["run", "explorer", "-f", "task.txt"]).ok();
-    Ran::of(world.cordon_command(&["-C", "sub", "run", "explorer"]).stdin(fs::File::open(world.repo.join("task.txt")).unwrap())).ok();
+    Ran::of(
+        world
+            .cordon_command(&["-C", "sub", "run", "explorer"])
+            .stdin(fs::File::open(world.repo.join("task.txt")).unwrap()),
+    )
+    .ok();
     let requests = server.requests();
-    assert!(requests.iter().all(|request| request.prompt == "One.\nTwo." && request.system.contains("Use tabs.")));
-    assert_eq!(requests.iter().map(|request| request.system.contains("Use spaces")).collect::<Vec<_>>(), [false, true]);
+    assert!(
+        requests
+            .iter()
+            .all(|request| request.prompt == "One.\nTwo." && request.system.contains("Use tabs."))
+    );
+    assert_eq!(
+        requests.iter().map(|request| request.system.contains("Use spaces")).collect::<Vec<_>>(),
+        [false, true]
+    );
     world.cordon(&["run", "explorer"]).exits(2).says("the prompt is empty");
     world.cordon(&["run", "explorer", "-f", "absent"]).exits(2).says("absent");
     world.cordon(&["run", "explorr", "Look."]).exits(2).says("explorer");
@@ -99,11 +141,22 @@ fn limits_and_failures_have_their_own_codes_and_keep_the_work() {
         ("Fail.", 1) => status(400, "no good"),
         _ => bash("echo more >> log"),
     });
-    world.cordon(&["run", "worker", "Loop.", "--name", "turns", "--max-turns", "2"]).exits(124).says("--max-turns");
-    world.cordon(&["run", "worker", "Loop.", "--name", "tokens", "--max-tokens", "300"]).exits(124).says("--max-tokens");
+    world
+        .cordon(&["run", "worker", "Loop.", "--name", "turns", "--max-turns", "2"])
+        .exits(124)
+        .says("--max-turns");
+    world
+        .cordon(&["run", "worker", "Loop.", "--name", "tokens", "--max-tokens", "300"])
+        .exits(124)
+        .says("--max-tokens");
     world.cordon(&["run", "worker", "Fail.", "--name", "error"]).exits(1).says("no good");
-    for (name, reason, lines) in [("turns", "max_turns", 2), ("tokens", "max_tokens", 3), ("error", "error", 1)] {
-        assert_eq!((&world.show(name)["reason"], world.saved(name, "log").lines().count()), (&reason.into(), lines));
+    for (name, reason, lines) in
+        [("turns", "max_turns", 2), ("tokens", "max_tokens", 3), ("error", "error", 1)]
+    {
+        assert_eq!(
+            (&world.show(name)["reason"], world.saved(name, "log").lines().count()),
+            (&reason.into(), lines)
+        );
     }
 }
 
@@ -114,7 +167,11 @@ fn output_is_capped_and_a_slow_command_is_ended() {
     let server = world.script([bash("seq 3000000"), slow, say("Done.")]);
     world.cordon(&["run", "worker", "Go."]).ok();
     let [flood, slow] = &server.results()[..] else { panic!() };
-    assert!(flood.text.starts_with("1\n2\n") && flood.text.ends_with("3000000\n") && flood.text.len() < 31_000);
+    assert!(
+        flood.text.starts_with("1\n2\n")
+            && flood.text.ends_with("3000000\n")
+            && flood.text.len() < 31_000
+    );
     assert_eq!(slow.text, "begun\n[timed out after 1500 ms]");
 }
 
@@ -152,7 +209,18 @@ fn a_full_context_is_summarised_and_the_transcript_keeps_it_all() {
     world.cordon(&["run", "worker", "The task.", "--name", "it"]).ok().says("summarised");
     world.cordon(&["resume", "it", "More."]).ok();
     let requests = server.requests();
-    let holds = |index: usize| ["The task.", "EARLY-2", "FIRST SUMMARY", "SECOND SUMMARY"].map(|it| requests[index].body.to_string().contains(it));
-    assert_eq!([1, 2, 5, 6].map(holds), [[true, true, false, false], [true, false, true, false], [true, false, false, true], [true, false, false, true]]);
+    let holds = |index: usize| {
+        ["The task.", "EARLY-2", "FIRST SUMMARY", "SECOND SUMMARY"]
+            .map(|it| requests[index].body.to_string().contains(it))
+    };
+    assert_eq!(
+        [1, 2, 5, 6].map(holds),
+        [
+            [true, true, false, false],
+            [true, false, true, false],
+            [true, false, false, true],
+            [true, false, false, true]
+        ]
+    );
     world.logs("it", "EARLY-2");
 }

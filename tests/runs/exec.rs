@@ -38,7 +38,8 @@ fn any_bytes_pass_both_ways_and_the_transcript_stays_bounded() {
     let sent: Vec<u8> = (0..20_000_000u32).map(|n| (n % 251) as u8).collect();
     world.write(world.root.join("input"), &sent);
     let mut command = world.cordon_command(&["exec", "--", "cat"]);
-    let output = command.stdin(std::fs::File::open(world.root.join("input")).unwrap()).output().unwrap();
+    let output =
+        command.stdin(std::fs::File::open(world.root.join("input")).unwrap()).output().unwrap();
     assert!(output.status.success() && output.stdout == sent);
     let logs = world.cordon(&["logs", world.latest()["id"].as_str().unwrap()]).ok().stdout;
     assert!(logs.contains("bytes left out"));
@@ -47,7 +48,13 @@ fn any_bytes_pass_both_ways_and_the_transcript_stays_bounded() {
 #[test]
 fn input_arrives_as_it_is_written() {
     let world = World::new();
-    let mut live = Live::of(world.cordon_command(&["exec", "--", "cat"]).stdin(Stdio::piped()).stdout(Stdio::piped()));
+    let mut live = Live::of(
+        world
+            .cordon_command(&["exec", "--", "cat"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::null()),
+    );
     for word in [b"one", b"two"] {
         live.child().stdin.as_mut().unwrap().write_all(word).unwrap();
         let mut echoed = [0; 3];
@@ -74,9 +81,15 @@ fn a_child_that_holds_the_pipe_does_not_hold_the_run() {
 #[test]
 fn json_is_events_and_nothing_else() {
     let world = World::new();
-    let ran = world.exec(&["--json"], "printf 'caf\\303'; sleep 0.1; printf '\\251'; touch new").ok();
-    let events: Vec<Value> = ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let output: String = events.iter().filter(|it| it["type"] == "output").map(|it| it["text"].as_str().unwrap()).collect();
+    let ran =
+        world.exec(&["--json"], "printf 'caf\\303'; sleep 0.1; printf '\\251'; touch new").ok();
+    let events: Vec<Value> =
+        ran.stdout.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let output: String = events
+        .iter()
+        .filter(|it| it["type"] == "output")
+        .map(|it| it["text"].as_str().unwrap())
+        .collect();
     assert_eq!(output, "café");
     let last = events.last().unwrap();
     assert_eq!((&last["type"], &last["branch"]), (&"finished".into(), &world.latest()["branch"]));
@@ -96,5 +109,10 @@ fn a_terminal_gets_a_private_pty_and_is_left_as_it_was() {
     terminal.types("\x03");
     terminal.shows("caught");
     terminal.process.wait().exits(4);
-    assert!(tcgetattr(&terminal.master).unwrap().local_flags.contains(LocalFlags::ECHO | LocalFlags::ICANON));
+    assert!(
+        tcgetattr(&terminal.master)
+            .unwrap()
+            .local_flags
+            .contains(LocalFlags::ECHO | LocalFlags::ICANON)
+    );
 }

@@ -47,7 +47,8 @@ fn a_damaged_record_does_not_hide_the_others() {
 fn an_agents_text_never_acts_on_a_terminal() {
     const HOSTILE: &str = "a\x1b]0;title\x07\u{9b}2J\u{202e}z";
     let mut world = World::new();
-    let _server = world.script([bash(&format!("echo '{HOSTILE}' | tee '{HOSTILE}'")), say(HOSTILE)]);
+    let _server =
+        world.script([bash(&format!("echo '{HOSTILE}' | tee '{HOSTILE}'")), say(HOSTILE)]);
     let commands: [&[&str]; 7] = [
         &["run", "worker", HOSTILE, "--name", "it"],
         &["ls"],
@@ -60,7 +61,10 @@ fn an_agents_text_never_acts_on_a_terminal() {
     for args in commands {
         let ran = world.cordon(args).ok();
         assert!(ran.stdout.contains("0;title"), "{args:?}: {ran:?}");
-        assert!(!(ran.stdout + &ran.stderr).contains(['\x1b', '\x07', '\u{9b}', '\u{202e}']), "{args:?}");
+        assert!(
+            !(ran.stdout + &ran.stderr).contains(['\x1b', '\x07', '\u{9b}', '\u{202e}']),
+            "{args:?}"
+        );
     }
     assert_eq!(world.show("it")["result"], HOSTILE);
 }

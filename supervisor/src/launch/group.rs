@@ -26,7 +26,11 @@ impl Group {
     }
 
     /// The group's worktree, which `make` makes for the first to come.
-    pub async fn enter(&self, run: &Run, make: impl Future<Output = Result<Workspace>>) -> Result<&Workspace> {
+    pub async fn enter(
+        &self,
+        run: &Run,
+        make: impl Future<Output = Result<Workspace>>,
+    ) -> Result<&Workspace> {
         let made = async { Ok::<_, Error>((make.await?, run.launch.policy.clone())) };
         let (workspace, first) = self.tree.get_or_try_init(|| made).await?;
         super::place::announce(run, workspace)?;
@@ -41,7 +45,9 @@ impl Group {
         let lease = self.tree.get().and_then(|(workspace, _)| workspace.lease());
         let heir = self.present.lock().first().cloned();
         heir.as_ref().unwrap_or(&run.journal).update(|record| record.lease = lease)?;
-        let Some(Self { tree, gone, .. }) = Arc::into_inner(self) else { return result::attach(&run.journal, None) };
+        let Some(Self { tree, gone, .. }) = Arc::into_inner(self) else {
+            return result::attach(&run.journal, None);
+        };
         let Some((workspace, _)) = tree.into_inner() else { return Ok(()) };
         let work = workspace.collect(result::commit(&run.journal)).await?;
         for id in gone.into_inner().iter().filter(|id| *id != run.id()) {
@@ -65,7 +71,9 @@ fn credit(store: &Store, id: &str, work: &Work) -> Result<()> {
 /// What one writer leaves in a tree another may run, and one result is checked for them all.
 pub fn check_alike(guest: &Policy, host: &Policy) -> Result<()> {
     let same_network = guest.network.within(&host.network) && host.network.within(&guest.network);
-    if !guest.writes_workspace() || same_network && guest.protect.iter().all(|path| host.protect.contains(path)) {
+    if !guest.writes_workspace()
+        || same_network && guest.protect.iter().all(|path| host.protect.contains(path))
+    {
         return Ok(());
     }
     Err(Error::cannot_enforce(

@@ -63,8 +63,23 @@ pub struct Agent {
 }
 
 impl Launch {
-    pub fn new(site: Arc<Site>, task: Task, policy: Policy, options: Options, observer: Arc<dyn Observer>) -> Self {
-        Self { site, task, policy, options, observer, earlier: None, start: Start::Checkout, saves: true }
+    pub fn new(
+        site: Arc<Site>,
+        task: Task,
+        policy: Policy,
+        options: Options,
+        observer: Arc<dyn Observer>,
+    ) -> Self {
+        Self {
+            site,
+            task,
+            policy,
+            options,
+            observer,
+            earlier: None,
+            start: Start::Checkout,
+            saves: true,
+        }
     }
 
     /// A run of the agent `name`. All that can be checked without starting it is checked here.

@@ -18,7 +18,8 @@ pub async fn save(run: &Run, workspace: Option<Arc<Workspace>>) -> Result<(), En
         return group.leave(run).await;
     }
     let Some(workspace) = workspace else { return Ok(()) };
-    let workspace = Arc::into_inner(workspace).ok_or_else(|| Error::failed("its worktree is still in use"))?;
+    let workspace =
+        Arc::into_inner(workspace).ok_or_else(|| Error::failed("its worktree is still in use"))?;
     let work = workspace.collect(commit(&run.journal)).await?;
     attach(&run.journal, work)
 }

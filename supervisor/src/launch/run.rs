@@ -63,7 +63,11 @@ impl Run {
         let agent = launch.task.agent();
         let above = parent.as_ref().map(|parent| Arc::clone(&parent.budget));
         let run = Arc::new(Self {
-            group: parent.as_ref().filter(|_| shares).map(|parent| parent.join_group(&journal)).into(),
+            group: parent
+                .as_ref()
+                .filter(|_| shares)
+                .map(|parent| parent.join_group(&journal))
+                .into(),
             children_group: Mutex::default(),
             journal,
             mailbox: Mailbox::default(),
@@ -116,7 +120,9 @@ impl Run {
     }
 
     pub fn workspace(&self) -> Result<Arc<Workspace>> {
-        self.standing().map(|it| it.workspace).ok_or_else(|| Error::failed("its parent has finished"))
+        self.standing()
+            .map(|it| it.workspace)
+            .ok_or_else(|| Error::failed("its parent has finished"))
     }
 
     /// Where a child's worktree starts: this run's files as they are now.

@@ -111,5 +111,9 @@ fn launch(
     // The parent's own deadline stops its children.
     let options = Options { name: brief.name, timeout: None, ..above.options.clone() };
     let (site, observer) = (Arc::clone(site), Arc::clone(&above.observer));
-    Ok(Launch { earlier, saves: above.saves, ..Launch::new(site, Task::Agent(agent), policy, options, observer) })
+    Ok(Launch {
+        earlier,
+        saves: above.saves,
+        ..Launch::new(site, Task::Agent(agent), policy, options, observer)
+    })
 }

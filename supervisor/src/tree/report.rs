@@ -29,7 +29,11 @@ pub fn report(record: &Record) -> String {
             told += " AgentOutput shows it with view \"diff\", and brings it into your files with take.";
         }
     }
-    if record.workspace == Some(Kind::Share) && record.parent.is_some() && record.state.is_final() && record.work.is_none() {
+    if record.workspace == Some(Kind::Share)
+        && record.parent.is_some()
+        && record.state.is_final()
+        && record.work.is_none()
+    {
         told += "\nAny change of its is in the shared worktree, which is saved when the last agent leaves it.";
     }
     told

@@ -66,7 +66,10 @@ pub fn resume(
         return Err(Error::usage("the prompt is empty; say what the agent should do next"));
     }
     agent.max_tokens = asked.max_tokens;
-    Ok(Launch { earlier: Some(earlier), ..Launch::new(site, Task::Agent(agent), policy, options, observer) })
+    Ok(Launch {
+        earlier: Some(earlier),
+        ..Launch::new(site, Task::Agent(agent), policy, options, observer)
+    })
 }
 
 pub(super) fn keep_inline_agents(run: &Run) -> Result<()> {

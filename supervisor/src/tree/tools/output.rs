@@ -133,9 +133,16 @@ impl TreeTool {
     async fn take(&self, record: &Record) -> Result<String, Fault> {
         let (work, label) = (saved_work(record)?, record.label());
         if !work.violations.is_empty() {
-            return Err(Fault::Told(format!("the change of {label} touches protected paths: {}", some_of(&work.violations))));
+            return Err(Fault::Told(format!(
+                "the change of {label} touches protected paths: {}",
+                some_of(&work.violations)
+            )));
         }
-        let kept = |cause| Fault::Told(format!("{cause}\nYour files are unchanged, and the change of {label} stays on its branch."));
+        let kept = |cause| {
+            Fault::Told(format!(
+                "{cause}\nYour files are unchanged, and the change of {label} stays on its branch."
+            ))
+        };
         self.run.workspace()?.take(work).await.map_err(kept)?;
         self.run.mailbox.withdraw(&record.id);
         Ok(format!("The change of {label} is now in your files: {}.", work.summary()))
