@@ -19,22 +19,30 @@ const TOO_MANY_ALIASES: &str = "its aliases expand too far";
 
 /// What is wrong with a document, and on which line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Invalid {
 #[error("{0}")]
-pub struct Invalid(String);
+Malformed(String),
+/// Past a limit, so no second attempt should be made on it.
+#[error("{0}")]
+Costly(String),
+}
 
 impl From<serde_yaml::Error> for Invalid {
     fn from(error: serde_yaml::Error) -> Self {
-        Self(error.to_string().replace("repetition limit exceeded", TOO_MANY_ALIASES))
+        match error.to_string() {
+text if text.contains("repetition limit") || text.contains(TOO_MANY_ALIASES) => Self::Costly(TOO_MANY_ALIASES.into()),
+text => Self::Malformed(text),
+}
     }
 }
 
 /// One document, with aliases and merge keys expanded. A key that is given twice is an error.
 pub fn parse(text: &str) -> Result<Value, Invalid> {
     if text.len() as u64 > MAX_FILE {
-        return Err(Invalid("it is larger than the limit of 1 MiB".into()));
+        return Err(Invalid::Costly("it is larger than the limit of 1 MiB".into()));
     }
     if brackets(text) > MAX_BRACKETS {
-        return Err(Invalid(format!("its brackets nest deeper than the limit of {MAX_BRACKETS}")));
+        return Err(Invalid::Costly(format!("its brackets nest deeper than the limit of {MAX_BRACKETS}")));
     }
     let budget = Cell::new(text.len() * VALUE_COST + MAX_GROWTH.min(text.len() * 1024) + 64);
     let document = serde_yaml::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
@@ -208,7 +216,7 @@ mod tests {
             ("#".repeat(2 << 20), "1 MiB"),
             ("a: 1\na: 2".into(), "twice"),
         ] {
-            assert!(parse(&text).unwrap_err().0.contains(cause), "{cause}");
+            assert!(parse(&text).unwrap_err().to_string().contains(cause), "{cause}");
         }
     }
 

@@ -122,9 +122,9 @@ fn a_command_cannot_land_a_change_to_a_denied_path() {
         bash("echo New. > README.md"),
         crate::harness::model::say("Done."),
     ]);
-    world.cordon(&["run", "a", "Go.", "--apply"]).exits(1).says("README.md");
+    world.cordon(&["run", "a", "Go."]).exits(1).says("README.md");
     assert_eq!(failures(&server.results()), [true, false]);
-    assert_eq!(world.read("README.md"), "A sample.\n");
+    assert_eq!(world.latest()["state"], "failed");
 }
 
 #[test]

@@ -7,6 +7,9 @@ use super::Rejection;
 use super::fields::{self, Standing};
 use crate::yaml;
 
+/// What starts a line of the examples that people put in descriptions.
+const SPEAKERS: &[&str] = &["assistant", "context", "example", "examples", "user"];
+
 /// The file up to its closing `---`, and the body. The first part keeps its line numbers.
 pub fn split(text: &str) -> Result<(&str, &str), Rejection> {
     let start = after_preamble(text);
@@ -65,7 +68,8 @@ pub fn entries(head: &str) -> Result<Vec<(String, Value)>, Rejection> {
             return Err(Rejection::NotAnAgent);
         }
         Ok(_) => "it is not a list of `key: value` lines".into(),
-        Err(cause) => cause.to_string(),
+        Err(yaml::Invalid::Costly(cause)) => return Err(Rejection::because(cause)),
+Err(cause) => cause.to_string(),
     };
     mend(&lines).map_err(|own| Rejection::Invalid {
         name: lines.iter().find_map(|line| Some(line.strip_prefix("name:")?.into())),
@@ -82,8 +86,10 @@ fn mend(lines: &[&str]) -> Result<Vec<(String, Value)>, Option<String>> {
     for (index, line) in lines.iter().enumerate() {
         let in_prose =
             groups.last().is_some_and(|group| fields::standing(group.0) == Standing::Prose);
-        let key = yaml::key_of(line)
-            .filter(|key| !in_prose || fields::standing(key) != Standing::Unknown);
+        // Once prose has run on at the margin, only a field that cordon knows ends it.
+let runs_on = groups.last().is_some_and(|group| group.2[1..].iter().any(|line| !line.starts_with([' ', '\t', '#'])));
+let is_prose = |key: &str| in_prose && fields::standing(key) == Standing::Unknown && (runs_on || key.contains(' ') || SPEAKERS.contains(&yaml::fold(key).as_str()));
+let key = yaml::key_of(line).filter(|key| !is_prose(key));
         match (key, groups.last_mut()) {
             (Some(key), _) => groups.push((key, index + 1, vec![line])),
             (None, Some(group)) => group.2.push(line),
@@ -157,7 +163,7 @@ fn value(key: &str, line: usize, lines: &[&str]) -> Result<Value, Option<String>
         Standing::Plain if more().next().is_none() && !first.starts_with('[') => {
             Ok(unquote(first).into())
         }
-        Standing::Unknown if !more().any(|line| line.contains('&')) => Ok(first.into()),
+        Standing::Unknown => Ok(first.into()),
         _ => Err(None),
     }
 }

@@ -12,7 +12,7 @@ use crate::launch::Site;
 #[derive(clap::Args)]
 pub struct Args {
     /// Names, files or folders [default: all other products' agents of yours and this project's]
-    agents: Vec<String>,
+    names: Vec<String>,
     /// Save them for all your projects. Otherwise only your own agents are
     #[arg(long)]
     user: bool,
@@ -22,7 +22,7 @@ impl Args {
     pub fn run(self, site: &Site) -> Result<u8> {
         let catalog = site.catalog()?;
         let mut found: Vec<Result<Definition>> = Vec::new();
-        for typed in &self.agents {
+        for typed in &self.names {
             match catalog.find(typed) {
                 Ok(definition) if !typed.contains(['/', '.']) => {
                     found.push(Ok((*definition).clone()))
@@ -39,7 +39,7 @@ impl Args {
                 other => found.push(other.map(|definition| (*definition).clone())),
             }
         }
-        if self.agents.is_empty() {
+        if self.names.is_empty() {
             let loaded = catalog.iter().map(|it| Ok((**it).clone()));
             let failed = catalog
                 .failed()
