@@ -20,19 +20,21 @@ const TOO_MANY_ALIASES: &str = "its aliases expand too far";
 /// What is wrong with a document, and on which line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Invalid {
-#[error("{0}")]
-Malformed(String),
-/// Past a limit, so no second attempt should be made on it.
-#[error("{0}")]
-Costly(String),
+    #[error("{0}")]
+    Malformed(String),
+    /// Past a limit, so no second attempt should be made on it.
+    #[error("{0}")]
+    Costly(String),
 }
 
 impl From<serde_yaml::Error> for Invalid {
     fn from(error: serde_yaml::Error) -> Self {
         match error.to_string() {
-text if text.contains("repetition limit") || text.contains(TOO_MANY_ALIASES) => Self::Costly(TOO_MANY_ALIASES.into()),
-text => Self::Malformed(text),
-}
+            text if text.contains("repetition limit") || text.contains(TOO_MANY_ALIASES) => {
+                Self::Costly(TOO_MANY_ALIASES.into())
+            }
+            text => Self::Malformed(text),
+        }
     }
 }
 
@@ -42,7 +44,9 @@ pub fn parse(text: &str) -> Result<Value, Invalid> {
         return Err(Invalid::Costly("it is larger than the limit of 1 MiB".into()));
     }
     if brackets(text) > MAX_BRACKETS {
-        return Err(Invalid::Costly(format!("its brackets nest deeper than the limit of {MAX_BRACKETS}")));
+        return Err(Invalid::Costly(format!(
+            "its brackets nest deeper than the limit of {MAX_BRACKETS}"
+        )));
     }
     let budget = Cell::new(text.len() * VALUE_COST + MAX_GROWTH.min(text.len() * 1024) + 64);
     let document = serde_yaml::Deserializer::from_str(text.trim_start_matches('\u{feff}'));

@@ -62,22 +62,17 @@ impl Catalog {
                     drop(catalog.names.insert(definition.name.clone(), Ok(definition)))
                 }
                 Err(failure) => {
-                    catalog.names.entry(failure.name.clone()).or_insert(Err(catalog.failed.len()));
+                    // A plugin's notes are not the user's to rename, so they hide nothing.
+                    if failure.source.scope != Scope::Plugin
+                        || failure.rejection != Rejection::NotAnAgent
+                    {
+                        catalog
+                            .names
+                            .entry(failure.name.clone())
+                            .or_insert(Err(catalog.failed.len()));
+                    }
                     catalog.failed.push(failure);
                 }
-            }
-        }
-        // A README is no broken agent, and does not hide one that is called `readme`.
-        for definition in std::mem::take(&mut catalog.shadowed) {
-            match catalog.names.get_mut(&definition.name) {
-                Some(slot)
-                    if slot.as_ref().is_err_and(|index| {
-                        catalog.failed[*index].rejection == Rejection::NotAnAgent
-                    }) && definition.source.scope != Scope::BuiltIn =>
-                {
-                    *slot = Ok(definition)
-                }
-                _ => catalog.shadowed.push(definition),
             }
         }
         Ok(catalog)
@@ -211,7 +206,8 @@ fn plugin_folders(folder: &Path, depth: usize, add: &mut impl FnMut(PathBuf)) {
     }
 }
 
-/// The Markdown files below `folder`. A link to a folder outside `within` is listed, not entered.
+/// The Markdown files below `folder`. A folder that cannot be entered, or lies outside `within`, is
+/// listed as a file, so that its fault is reported.
 pub fn agent_files(folder: &Path, within: Option<&PathBuf>) -> Vec<PathBuf> {
     let (mut files, mut seen) = (Vec::new(), HashSet::new());
     let mut folders = std::collections::VecDeque::from([(folder.to_owned(), 0)]);
@@ -220,6 +216,7 @@ pub fn agent_files(folder: &Path, within: Option<&PathBuf>) -> Vec<PathBuf> {
             Some(Ok(real)) if within.is_some_and(|root| !real.starts_with(root)) => {
                 files.push(folder)
             }
+            Some(_) if fs::read_dir(&folder).is_err() => files.push(folder),
             Some(Ok(real)) if !seen.contains(&real) => {
                 seen.insert(real);
                 for (path, kind) in children(&folder) {

@@ -69,7 +69,7 @@ pub fn entries(head: &str) -> Result<Vec<(String, Value)>, Rejection> {
         }
         Ok(_) => "it is not a list of `key: value` lines".into(),
         Err(yaml::Invalid::Costly(cause)) => return Err(Rejection::because(cause)),
-Err(cause) => cause.to_string(),
+        Err(cause) => cause.to_string(),
     };
     mend(&lines).map_err(|own| Rejection::Invalid {
         name: lines.iter().find_map(|line| Some(line.strip_prefix("name:")?.into())),
@@ -87,9 +87,15 @@ fn mend(lines: &[&str]) -> Result<Vec<(String, Value)>, Option<String>> {
         let in_prose =
             groups.last().is_some_and(|group| fields::standing(group.0) == Standing::Prose);
         // Once prose has run on at the margin, only a field that cordon knows ends it.
-let runs_on = groups.last().is_some_and(|group| group.2[1..].iter().any(|line| !line.starts_with([' ', '\t', '#'])));
-let is_prose = |key: &str| in_prose && fields::standing(key) == Standing::Unknown && (runs_on || key.contains(' ') || SPEAKERS.contains(&yaml::fold(key).as_str()));
-let key = yaml::key_of(line).filter(|key| !is_prose(key));
+        let runs_on = groups.last().is_some_and(|group| {
+            group.2[1..].iter().any(|line| !line.starts_with([' ', '\t', '#']))
+        });
+        let is_prose = |key: &str| {
+            in_prose
+                && fields::standing(key) == Standing::Unknown
+                && (runs_on || key.contains(' ') || SPEAKERS.contains(&yaml::fold(key).as_str()))
+        };
+        let key = yaml::key_of(line).filter(|key| !is_prose(key));
         match (key, groups.last_mut()) {
             (Some(key), _) => groups.push((key, index + 1, vec![line])),
             (None, Some(group)) => group.2.push(line),

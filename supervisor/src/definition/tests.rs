@@ -81,8 +81,8 @@ fn broken_descriptions_load_with_the_tools_as_written() {
 
 #[test]
 fn an_unknown_field_is_not_part_of_a_mended_description() {
-let read = read("description: Use when: asked\ncategory: tests\ntools: Read");
-assert_eq!((read.description.as_str(), read.warnings.len()), ("Use when: asked", 1));
+    let read = read("description: Use when: asked\ncategory: tests\ntools: Read");
+    assert_eq!((read.description.as_str(), read.warnings.len()), ("Use when: asked", 1));
 }
 
 #[test]

@@ -141,6 +141,14 @@ impl Policy {
                 "it cannot be checked against {} from {}: {cause}",
                 ruling.rule, ruling.source
             ),
+            (Rule::Command(_), Ok(script))
+                if script.commands.iter().flatten().any(|word| !word.known && !word.assigns) =>
+            {
+                format!(
+                    "{} {verb} {}, and a word that the shell expands could be anything",
+                    ruling.rule, ruling.source
+                )
+            }
             _ => format!("{} {verb} {}", ruling.rule, ruling.source),
         };
         // A whole tool that is denied is withheld, and says nothing of others that do the same.

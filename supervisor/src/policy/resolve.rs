@@ -44,6 +44,15 @@ impl Policy {
                 "{name} would write its parent's tree with less network than its parent; give it the workspace `branch`"
             )));
         }
+        // `protect` is checked on a tree's result, by the policy of the agent that made the tree.
+        let unkept = child.protect.iter().find(|pattern| !self.protect.contains(pattern));
+        if let Some(pattern) = unkept.filter(|_| {
+            child.workspace != Kind::Branch && child.can_run() && child.writes_workspace()
+        }) {
+            return Err(Error::cannot_enforce(format!(
+                "nothing would keep the commands of {name} off {pattern} in a shared tree; give it the workspace `branch`"
+            )));
+        }
         Ok(child)
     }
 

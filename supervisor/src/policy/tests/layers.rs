@@ -190,6 +190,17 @@ fn delegation_follows_lists_depth_and_plan() {
 }
 
 #[test]
+fn a_shared_tree_cannot_keep_a_childs_own_path_rule() {
+    let (config, guarded) = (config(&[]), agent("disallowedTools: Edit(./a)"));
+    let parent = Policy::resolve(&config, Some(&agent("")), &Flags::default()).unwrap();
+    let child = |kind| {
+        parent.child(&config, &guarded, &Flags { workspace: Some(kind), ..Flags::default() })
+    };
+    assert_eq!(child(workspace::Kind::Branch).unwrap().protect, ["/a"]);
+    assert_eq!(child(workspace::Kind::Inherit).unwrap_err().kind, Kind::CannotEnforce);
+}
+
+#[test]
 fn servers_and_their_tools_are_selected() {
     let mcp = |fields: &str| {
         let policy = policy("", fields, &Flags::default());
