@@ -190,3 +190,22 @@ fn a_call_chooses_the_model_and_attaches_images_that_the_parent_can_read() {
     assert_eq!(seen("a"), Some(("named".into(), vec!["image/png".into()])));
     assert_eq!((seen("b"), seen("c")), (Some(("big".into(), vec![])), None));
 }
+
+#[test]
+fn the_orchestrators_can_delegate_and_take_changes() {
+    for name in ["boost", "teamwork"] {
+        let mut world = World::new();
+        let _server = world.serve(|request| match (request.prompt.as_str(), request.turn) {
+            ("root", 0) => agent("worker", "writer"),
+            ("root", 1) => call("AgentOutput", json!({"id": "writer", "take": true})),
+            ("root", 2) => agent("worker", "verifier"),
+            ("writer", 0) => bash("echo fixed > new"),
+            ("verifier", 0) => bash("cat new"),
+            _ => say(request.results[0].text.clone()),
+        });
+        assert!(
+            world.cordon(&["run", name, "root", "--name", "root"]).ok().stdout.contains("fixed")
+        );
+        assert_eq!(world.saved("root", "new"), "fixed");
+    }
+}

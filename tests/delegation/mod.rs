@@ -1,6 +1,7 @@
 //! Agents that start, steer and wait for other agents, and users who do the same from a terminal.
 
 mod approvals;
+mod bounds;
 mod children;
 mod lifecycle;
 mod limits;

@@ -10,6 +10,8 @@ const BUILT_IN: &[(&str, &[&str], &str)] = &[
     ("plan", &[], include_str!("builtin/plan.md")),
     ("bash", &[], include_str!("builtin/bash.md")),
     ("guide", &["claude-code-guide"], GUIDE),
+    ("boost", &[], include_str!("builtin/boost.md")),
+    ("teamwork", &[], include_str!("builtin/teamwork.md")),
 ];
 const GUIDE: &str =
     concat!(include_str!("builtin/guide.md"), include_str!(concat!(env!("OUT_DIR"), "/manual.md")));
