@@ -1,0 +1,81 @@
+//! Sorts a transcript's events into the lists that an auditor asks for.
+
+use std::collections::HashMap;
+
+use serde_json::{Map, Value, json};
+
+use crate::model::Part;
+use crate::policy::Tool;
+use crate::record::{Entry, Event, Record};
+
+/// The lists that hold events as they were stored, and each one's type of event.
+const LISTS: &[(&str, &str)] =
+    &[("launches", "started"), ("connections", "connection"), ("denials", "denial"), ("approvals", "approval")];
+
+/// A damaged line is left out here. Verifying reports it.
+pub fn of(record: &Record, transcript: &[String]) -> Map<String, Value> {
+    let work = record.work.as_ref();
+    let mut facts = Map::new();
+    let mut put = |name: &str, value: Value| drop(facts.insert(name.into(), value));
+    put("id", json!(record.id));
+    put("agent", json!(record.agent));
+    put("model", json!(record.model));
+    put("state", json!(record.state));
+    put("reason", json!(record.reason));
+
+    let mut lists = vec![Vec::new(); LISTS.len()];
+    let mut activity = Activity::default();
+    for mut event in transcript.iter().filter_map(|line| serde_json::from_str::<Map<String, Value>>(line).ok()) {
+        match LISTS.iter().position(|(_, kind)| event.get("type").is_some_and(|own| own == kind)) {
+            Some(list) => {
+                event.retain(|key, _| !["type", "run", "previous"].contains(&key.as_str()));
+                lists[list].push(Value::Object(event));
+            }
+            None => serde_json::from_value(event.into()).into_iter().for_each(|entry| activity.add(entry)),
+        }
+    }
+    for ((name, _), list) in LISTS.iter().zip(lists) {
+        put(name, list.into());
+    }
+    put("commands", activity.commands.into());
+    put("tool_calls", activity.calls.into());
+    put("files", json!(work.map_or(&[][..], |work| &work.files)));
+    put("commits", json!(work.map(|work| json!({"base": work.base, "snapshot": work.snapshot, "result": work.result}))));
+    put("branch", json!(record.branch));
+    put("chain", json!(record.chain));
+    facts
+}
+
+#[derive(Default)]
+struct Activity {
+    /// The arguments of the model's last calls, by id. A call's own event holds only a summary.
+    arguments: HashMap<String, Value>,
+    commands: Vec<Value>,
+    calls: Vec<Value>,
+}
+
+impl Activity {
+    fn add(&mut self, Entry { event, time, .. }: Entry) {
+        match event {
+            Event::Assistant { parts, .. } => {
+                let calls = parts.into_iter().filter_map(|part| match part {
+                    Part::Call(call) => Some((call.id, call.arguments)),
+                    _ => None,
+                });
+                self.arguments = calls.collect();
+            }
+            Event::ToolCall { call_id, tool, summary } => {
+                if tool == Tool::Bash.name() {
+                    let command = self.arguments.get(&call_id).map(|arguments| &arguments["command"]);
+                    self.commands.push(json!({"time": time, "command": command}));
+                }
+                self.calls.push(json!({"time": time, "tool": tool, "summary": summary}));
+            }
+            Event::Command { argv } => {
+                let command = shlex::try_join(argv.iter().map(String::as_str)).ok();
+                self.commands.push(json!({"time": time, "command": command, "argv": argv}));
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! One run's evidence as a single document, and the check that nobody has changed it.
+
+mod facts;
+mod verify;
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+pub use self::verify::{Verdict, verify};
+use crate::error::{Context, Error, Result};
+use crate::record::transcript::Reader;
+use crate::record::{FORMAT, Record, Store};
+
+/// What no record holds, so that a reader does not take silence for proof.
+const NOT_OBSERVED: &[&str] = &[
+    "Which files a command read, and which other programs it started.",
+    "Refusals by the kernel that no failed command or file tool reported.",
+    "Changes to git-ignored files, private scratch folders and paths given to --allow-write.",
+    "What was sent inside a connection, and traffic among the agent's own listeners.",
+    "The middle of very long command output, and a command's standard input.",
+    "What the model's provider did with the conversation.",
+    "What delegated runs did. Each has an audit of its own.",
+];
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Bundle {
+    pub format: u32,
+    /// Drawn from the record and the transcript, for a reader. Verifying draws them again.
+    #[serde(flatten)]
+    pub facts: serde_json::Map<String, Value>,
+    pub not_observed: Vec<String>,
+    pub record: Record,
+    /// Each line as stored, less its newline. As strings, they survive a reformatting of the bundle.
+    pub transcript: Vec<String>,
+}
+
+impl Bundle {
+    pub fn of(store: &Store, record: Record) -> Result<Self> {
+        let mut reader = Reader::open(&store.transcript(&record.id))?;
+        let mut transcript = Vec::new();
+        while let Some(line) = reader.next_line()? {
+            transcript.push(String::from_utf8_lossy(&line[..line.len() - 1]).into_owned());
+        }
+        let not_observed = NOT_OBSERVED.iter().map(|&line| line.into()).collect();
+        Ok(Self { format: FORMAT, facts: facts::of(&record, &transcript), not_observed, record, transcript })
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        let text = std::fs::read_to_string(path).context(|| format!("cannot read {}", path.display()))?;
+        let bundle: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
+            .map_err(|cause| Error::usage(format!("{} is not an audit bundle: {cause}", path.display())))?;
+        match bundle.format {
+            1..=FORMAT => Ok(bundle),
+            other => Err(Error::usage(format!("{} has format {other}, and this cordon reads up to {FORMAT}", path.display()))),
+        }
+    }
+}

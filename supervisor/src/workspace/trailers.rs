@@ -1,0 +1,25 @@
+//! Reads back the trailers of the commits that saved a run's work.
+
+use std::collections::HashMap;
+use std::path::Path;
+
+use super::git::{Git, text};
+use super::objects::is_oid;
+use super::plan::Part;
+use super::work::Oid;
+use crate::error::Result;
+
+/// The trailers of `result`, and of the commit that the run's own ref names, where the repository
+/// at `folder` has them.
+pub fn result_trailers(folder: &Path, id: &str, result: Option<&Oid>) -> Result<Vec<HashMap<String, String>>> {
+    let mut found = Vec::new();
+    for revision in result.filter(|oid| is_oid(oid)).cloned().into_iter().chain([Part::result_ref(id)]) {
+        let output = Git::host(folder).attempt(&["cat-file", "commit", &revision], &[])?;
+        if output.code == Some(0) {
+            let commit = text(&output.stdout);
+            let pairs = commit.lines().rev().map_while(|line| line.split_once(": "));
+            found.push(pairs.map(|(key, value)| (key.into(), value.into())).collect());
+        }
+    }
+    Ok(found)
+}
