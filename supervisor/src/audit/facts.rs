@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use crate::model::Part;
 use crate::policy::Tool;
 use crate::record::{Entry, Event, Record};
+use crate::workspace::Work;
 
 /// The lists that hold events as they were stored, and each one's type of event.
 const LISTS: &[(&str, &str)] =
@@ -14,7 +15,6 @@ const LISTS: &[(&str, &str)] =
 
 /// A damaged line is left out here. Verifying reports it.
 pub fn of(record: &Record, transcript: &[String]) -> Map<String, Value> {
-    let work = record.work.as_ref();
     let mut facts = Map::new();
     let mut put = |name: &str, value: Value| drop(facts.insert(name.into(), value));
     put("id", json!(record.id));
@@ -39,6 +39,7 @@ pub fn of(record: &Record, transcript: &[String]) -> Map<String, Value> {
     }
     put("commands", activity.commands.into());
     put("tool_calls", activity.calls.into());
+    let work = activity.work.as_ref();
     put("files", json!(work.map_or(&[][..], |work| &work.files)));
     put("commits", json!(work.map(|work| json!({"base": work.base, "snapshot": work.snapshot, "result": work.result}))));
     put("branch", json!(record.branch));
@@ -52,6 +53,8 @@ struct Activity {
     arguments: HashMap<String, Value>,
     commands: Vec<Value>,
     calls: Vec<Value>,
+    /// As the run left it, even if it has been discarded since.
+    work: Option<Work>,
 }
 
 impl Activity {
@@ -75,6 +78,7 @@ impl Activity {
                 let command = shlex::try_join(argv.iter().map(String::as_str)).ok();
                 self.commands.push(json!({"time": time, "command": command, "argv": argv}));
             }
+            Event::Finished { mut record, .. } => self.work = record.get_mut("work").and_then(|work| serde_json::from_value(work.take()).ok()),
             _ => {}
         }
     }

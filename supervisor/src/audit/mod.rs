@@ -10,7 +10,6 @@ use serde_json::Value;
 
 pub use self::verify::{Verdict, verify};
 use crate::error::{Context, Error, Result};
-use crate::record::transcript::Reader;
 use crate::record::{FORMAT, Record, Store};
 
 /// What no record holds, so that a reader does not take silence for proof.
@@ -38,11 +37,10 @@ pub struct Bundle {
 
 impl Bundle {
     pub fn of(store: &Store, record: Record) -> Result<Self> {
-        let mut reader = Reader::open(&store.transcript(&record.id))?;
-        let mut transcript = Vec::new();
-        while let Some(line) = reader.next_line()? {
-            transcript.push(String::from_utf8_lossy(&line[..line.len() - 1]).into_owned());
-        }
+        let path = store.transcript(&record.id);
+        let stored = std::fs::read(&path).context(|| format!("cannot read {}", path.display()))?;
+        let transcript: Vec<_> = String::from_utf8_lossy(&stored).split_terminator('
+').map(str::to_owned).collect();
         let not_observed = NOT_OBSERVED.iter().map(|&line| line.into()).collect();
         Ok(Self { format: FORMAT, facts: facts::of(&record, &transcript), not_observed, record, transcript })
     }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use serde::Serialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::{Bundle, facts};
 use crate::error::Result;
@@ -27,7 +27,7 @@ pub struct Verdict {
 pub fn verify(bundle: &Bundle, repository: &Path) -> Result<Verdict> {
     let Bundle { record, transcript: lines, .. } = bundle;
     let (mut problems, mut hashes) = (Vec::new(), HashSet::new());
-    let (mut head, mut launch, mut last) = (None, None, None);
+    let (mut head, mut last) = (None, None);
     for (number, line) in (1..).zip(lines) {
         last = match serde_json::from_str::<Entry>(line) {
             Ok(entry) if entry.run == record.id && entry.previous == head => Some(entry.event),
@@ -36,9 +36,6 @@ pub fn verify(bundle: &Bundle, repository: &Path) -> Result<Verdict> {
                 break;
             }
         };
-        if let Some(Event::Started { agent, model, .. }) = &last {
-            launch = Some(json!([agent, model]));
-        }
         head = Some(transcript::hash(format!("{line}\n").as_bytes()));
         hashes.extend(head.clone());
     }
@@ -47,11 +44,10 @@ pub fn verify(bundle: &Bundle, repository: &Path) -> Result<Verdict> {
     match &last {
         _ if !is_chained => {}
         _ if record.chain.is_none() => problems.push("the run has not finished, so its end cannot be checked".into()),
-        Some(finished @ Event::Finished { work, .. }) if head == record.chain => {
-            if !agrees(record, finished) || launch.is_some_and(|launch| launch != json!([record.agent, record.model])) {
-                problems.push("the record differs from what the transcript says".into());
-            }
-            result = work.as_ref().map(|work| &work.result);
+        Some(Event::Finished { result: answer, record: ended, .. }) if head == record.chain => {
+            let changed = changed_fields(record, ended).chain((*answer != record.result).then_some("result"));
+            problems.extend(changed.map(|field| format!("the record differs from the transcript in its {field}")));
+            result = ended["work"]["result"].as_str();
         }
         _ => problems.push("the transcript does not end where the record says: it was cut short, or its end was changed".into()),
     }
@@ -69,10 +65,21 @@ pub fn verify(bundle: &Bundle, repository: &Path) -> Result<Verdict> {
     Ok(Verdict { id: record.id.clone(), intact, lines: lines.len(), anchored: intact && !vouched.is_empty(), problems })
 }
 
-/// A record may lose its work, by `discard`, but never has any other.
-fn agrees(record: &Record, finished: &Event) -> bool {
-    let Event::Finished { state, reason, error, result, branch, usage, work } = finished else { return false };
-    (state, reason, error, result, usage) == (&record.state, &record.reason, &record.error, &record.result, &record.usage)
-        && (record.branch.is_none() || record.branch == *branch)
-        && record.work.as_ref().is_none_or(|own| work.as_ref().is_some_and(|work| (&work.result, &work.files) == (&own.result, &own.files)))
+/// A finished record never changes, except that `discard` takes its work away.
+fn changed_fields<'a>(record: &Record, ended: &'a Value) -> impl Iterator<Item = &'a str> + use<'a> {
+    let now = json!(record);
+    let is_changed = move |(field, then): &(&String, &Value)| {
+        let discarded = now[*field].is_null() && ["work", "branch", "lease"].contains(&field.as_str());
+        !discarded && !includes(&now[*field], then)
+    };
+    ended.as_object().into_iter().flatten().filter(is_changed).map(|(field, _)| field.as_str())
+}
+
+/// Whether `now` equals `then`, apart from fields that a later release has added.
+fn includes(now: &Value, then: &Value) -> bool {
+    match (now, then) {
+        (Value::Object(_), Value::Object(then)) => then.iter().all(|(field, then)| includes(&now[field], then)),
+        (Value::Array(now), Value::Array(then)) => now.len() == then.len() && now.iter().zip(then).all(|(now, then)| includes(now, then)),
+        _ => now == then,
+    }
 }

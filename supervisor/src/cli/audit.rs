@@ -4,7 +4,8 @@ use std::path::Path;
 
 use super::{exit, output, store};
 use crate::audit::{self, Bundle};
-use crate::error::Result;
+use crate::error::{Context, Result};
+use crate::text::printable_json;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
@@ -39,7 +40,12 @@ impl Args {
         }
         let store = store()?;
         let bundle = Bundle::of(&store, store.find(&self.id.unwrap_or_default())?)?;
-        if self.json { output::json(&bundle) } else { output::indented_json(&bundle) }.map(|()| 0)
+        if self.json {
+            return output::json(&bundle).map(|()| 0);
+        }
+        let indented = serde_json::to_string_pretty(&bundle).context(|| "cannot write the bundle")?;
+        let lines = indented.lines().map(|line| printable_json(line.into()) + "\n");
+        output::bytes(lines.collect::<String>().as_bytes()).map(|_| 0)
     }
 }
 
