@@ -2,6 +2,7 @@
 //! definition → policy → workspace → confinement → worker → conversation → result.
 
 pub mod approval;
+pub mod audit;
 pub mod cli;
 pub mod config;
 pub mod confinement;

@@ -142,6 +142,11 @@ pub fn each(hosts: Vec<Host>, test: impl FnOnce(Host)) {
     );
 }
 
+/// Runs `test` in a new world on each of [`Host::main`].
+pub fn on_main_hosts(test: impl FnOnce(World)) {
+    each(Host::main(), |host| test(host.world()));
+}
+
 /// The build folder may be closed to an ordinary user. Returns the test program's new path.
 fn lend_programs(folder: &Path) -> PathBuf {
     fs::set_permissions(folder, Permissions::from_mode(0o755)).unwrap();

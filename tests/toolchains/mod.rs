@@ -131,6 +131,14 @@ fn go() {
         fs::remove_dir_all(world.root.join("proxy")).unwrap();
 
         world.exec(&[], "go run .").ok().says("42\n");
+        // Debian's Go may be too old to ask for the build cache by itself.
+        world.sh("go build -o /dev/null .").ok();
+        let ask = "import base64, glob, json, os\n\
+            for path in glob.glob(os.environ['CACHE'] + '/*/*-a'):\n  \
+            print(json.dumps({'ID': 1, 'Command': 'get', 'ActionID': base64.b64encode(bytes.fromhex(path[-66:-2])).decode()}))";
+        let cache = format!("CACHE={}/.cache/go-build", world.home.display());
+        let answers = world.exec(&["--env", &cache], &format!("python3 -c \"{ask}\" | eval \"$GOCACHEPROG\"")).ok().stdout;
+        assert!(answers.contains("DiskPath") && !answers.contains("Miss"), "{answers}");
         world.exec(&["--allow-host", "unused.invalid"], "go mod download && ls ~/go/pkg/mod/six.invalid").ok();
         world.exec(&[], "go mod download absent.invalid/x@v1.0.0").exits(1).says("the sandbox is offline");
         assert_lent(&world, "go/pkg/mod", ".netrc");

@@ -1,5 +1,14 @@
-//! The worker's entry point. Only `cordon` starts it.
+//! The worker's entry point. `cordon` starts it, and so does Go inside a sandbox.
 
-fn main() -> std::process::ExitCode {
-    cordon_worker::warden::main()
+use std::process::ExitCode;
+use std::{env, io};
+
+fn main() -> ExitCode {
+    match &env::args_os().skip(1).collect::<Vec<_>>()[..] {
+        [role, own, lent] if role == "go-cache" => {
+            let served = cordon_worker::go_cache::serve(own.as_ref(), lent.as_ref(), io::stdin().lock(), io::stdout());
+            served.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
+        }
+        _ => cordon_worker::warden::main(),
+    }
 }

@@ -39,7 +39,7 @@ pub fn of(record: &Record, transcript: &[String]) -> Map<String, Value> {
     }
     put("commands", activity.commands.into());
     put("tool_calls", activity.calls.into());
-    let work = activity.work.as_ref();
+    let work = activity.work.as_ref().or(record.work.as_ref());
     put("files", json!(work.map_or(&[][..], |work| &work.files)));
     put("commits", json!(work.map(|work| json!({"base": work.base, "snapshot": work.snapshot, "result": work.result}))));
     put("branch", json!(record.branch));

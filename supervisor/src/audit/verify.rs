@@ -65,12 +65,13 @@ pub fn verify(bundle: &Bundle, repository: &Path) -> Result<Verdict> {
     Ok(Verdict { id: record.id.clone(), intact, lines: lines.len(), anchored: intact && !vouched.is_empty(), problems })
 }
 
-/// A finished record never changes, except that `discard` takes its work away.
+/// A finished record never changes, except that `discard` takes its work away, and that the last
+/// agent in a shared workspace gives it the group's.
 fn changed_fields<'a>(record: &Record, ended: &'a Value) -> impl Iterator<Item = &'a str> + use<'a> {
     let now = json!(record);
     let is_changed = move |(field, then): &(&String, &Value)| {
-        let discarded = now[*field].is_null() && ["work", "branch", "lease"].contains(&field.as_str());
-        !discarded && !includes(&now[*field], then)
+        let came_or_went = now[*field].is_null() != then.is_null() && ["work", "branch", "lease"].contains(&field.as_str());
+        !came_or_went && !includes(&now[*field], then)
     };
     ended.as_object().into_iter().flatten().filter(is_changed).map(|(field, _)| field.as_str())
 }

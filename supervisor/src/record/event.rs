@@ -96,6 +96,9 @@ pub enum Event {
         result: Option<String>,
         branch: Option<String>,
         usage: Usage,
+        /// The record as the run left it, less the result, so that the chain covers it too.
+        #[serde(default)]
+        record: Value,
     },
 }
 

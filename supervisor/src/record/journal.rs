@@ -127,9 +127,13 @@ impl Journal {
         self.amend(|record| {
             record.end(ending.or_else(|| self.fault.get().cloned().map(Ending::from)))
         });
-        let Record { state, reason, error, result, branch, usage, .. } = self.record();
-        let entry =
-            self.store_only(Event::Finished { state, reason, error, result, branch, usage });
+        let ended = self.record();
+        let mut record = serde_json::json!(ended);
+        if let Some(fields) = record.as_object_mut() {
+            fields.retain(|field, _| !["result", "chain"].contains(&field.as_str()));
+        }
+        let Record { state, reason, error, result, branch, usage, .. } = ended;
+        let entry = self.store_only(Event::Finished { state, reason, error, result, branch, usage, record });
         let chain = self.head();
         match self.update(|record| record.chain = chain) {
             Ok(()) if self.record.lock().lease.is_none() => self.claim.release(),

@@ -10,6 +10,10 @@ use sha2::{Digest, Sha256};
 use super::Entry;
 use crate::error::{Context, Result};
 
+/// The trailers of a result commit: the run's id, and the hash of its transcript's last line then.
+pub const RUN_TRAILER: &str = "Cordon-Run";
+pub const CHAIN_TRAILER: &str = "Cordon-Transcript";
+
 pub struct Writer {
     file: File,
     length: u64,

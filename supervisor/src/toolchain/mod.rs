@@ -1,6 +1,7 @@
 //! Lends the toolchains on the caller's PATH to a sandbox: their programs and caches read-only,
 //! and never the tokens that are kept beside them. [`table`] says what each one consists of.
 
+mod go;
 mod java;
 mod loan;
 mod node;

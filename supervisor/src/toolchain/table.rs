@@ -4,7 +4,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 
 use super::loan::Loan;
-use super::{is_public, java, node, python, rust};
+use super::{go, java, node, python, rust};
 
 pub struct Toolchain {
     pub name: &'static str,
@@ -206,7 +206,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
         programs: &["go"],
         installs: &[Install { marker: "src/runtime", parts: WHOLE }, CONDA],
         offline: &[("GOPROXY", "off")],
-        finish: go_modules,
+        finish: go::finish,
         ..PLAIN
     },
     Toolchain {
@@ -254,20 +254,3 @@ pub const TOOLCHAINS: &[Toolchain] = &[
         ..PLAIN
     },
 ];
-
-/// Go reads a read-only module cache as it is. Online, that cache serves as the first proxy.
-fn go_modules(loan: &mut Loan, _: &[PathBuf]) -> io::Result<()> {
-    let places = &["$GOMODCACHE", "$GOPATH/pkg/mod", "~/go/pkg/mod"];
-    let cache = loan.place(places).filter(|cache| loan.read(cache));
-    if loan.setting.online {
-        let own = loan.variable("GOPROXY").and_then(|value| value.into_string().ok());
-        let own = own.filter(|own| is_public(own));
-        let cache =
-            cache.and_then(|cache| url::Url::from_file_path(cache.join("cache/download")).ok());
-        let rest = own.unwrap_or_else(|| "https://proxy.golang.org,direct".into());
-        loan.set("GOPROXY", cache.map_or(rest.clone(), |cache| format!("{cache},{rest}")));
-    } else if let Some(cache) = cache {
-        loan.set("GOMODCACHE", cache);
-    }
-    Ok(())
-}

@@ -49,6 +49,7 @@ mod status;
 mod survey;
 mod times;
 mod tip;
+mod trailers;
 mod trash;
 mod work;
 
@@ -64,6 +65,7 @@ pub use self::deliver::{Delivery, Way};
 pub use self::gc::{Litter, litter};
 use self::plan::Tree;
 pub use self::start::{Checkpoint, Pin, Start};
+pub use self::trailers::result_trailers;
 pub use self::work::{Commit, FileChange, FileStatus, Lease, Oid, Work, count, some_of};
 use crate::dirs::Dirs;
 use crate::error::{Error, Result};
