@@ -1,12 +1,15 @@
 //! End-to-end tests of the real binaries, one module per subject.
 
 pub mod agents;
+pub mod audit;
 pub mod containment;
 pub mod delegation;
 pub mod harness;
+pub mod limits;
 pub mod network;
 pub mod profiles;
 pub mod providers;
 pub mod runs;
+pub mod toolchains;
 pub mod tools;
 pub mod worktrees;

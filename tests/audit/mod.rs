@@ -15,7 +15,8 @@ fn finished() -> (World, PathBuf) {
     let read = call("Read", json!({"file_path": world.root.join("outside")}));
     let _server = world.script([bash("echo one >made"), read, say("Made it.")]);
     world.cordon(&["run", "worker", "Go.", "--name", "job", "--env", "TOKEN=hush"]).ok();
-    let folder = world.home.join(".local/state/cordon/runs").join(world.show("job")["id"].as_str().unwrap());
+    let folder =
+        world.home.join(".local/state/cordon/runs").join(world.show("job")["id"].as_str().unwrap());
     (world, folder)
 }
 
@@ -35,10 +36,16 @@ fn a_bundle_tells_what_was_allowed_and_what_happened() {
     assert!(launch["enforcement"]["promises"]["write"].as_str().unwrap().contains("Landlock"));
     assert_eq!(bundle["model"], "anthropic:claude-sonnet-5");
     assert_eq!(bundle["commands"][0]["command"], "echo one >made");
-    assert_eq!(bundle["files"], json!([{"path": "made", "status": "added", "added": 1, "removed": 0}]));
+    assert_eq!(
+        bundle["files"],
+        json!([{"path": "made", "status": "added", "added": 1, "removed": 0}])
+    );
     assert!(bundle["denials"][0]["why"].as_str().unwrap().contains("--allow-read"));
     assert_eq!(bundle["commits"]["base"], world.git(&["rev-parse", "HEAD"]));
-    assert_eq!(bundle["commits"]["result"], world.git(&["rev-parse", bundle["branch"].as_str().unwrap()]));
+    assert_eq!(
+        bundle["commits"]["result"],
+        world.git(&["rev-parse", bundle["branch"].as_str().unwrap()])
+    );
     assert!(!bundle["not_observed"].as_array().unwrap().is_empty());
 }
 
@@ -64,7 +71,12 @@ fn every_edit_and_every_cut_is_found() {
     world.write(&path, whole);
     let record = folder.join("record.json");
     let honest = world.read(&record);
-    for (truth, lie) in [("Made it.", "Did nothing."), ("--allow-read", ""), ("sonnet", "haiku"), ("\"made\"", "\"other\"")] {
+    for (truth, lie) in [
+        ("Made it.", "Did nothing."),
+        ("--allow-read", ""),
+        ("sonnet", "haiku"),
+        ("\"made\"", "\"other\""),
+    ] {
         world.write(&record, honest.replace(truth, lie));
         world.cordon(&["audit", "verify", "job"]).exits(1).says("the record differs");
     }
@@ -74,7 +86,8 @@ fn every_edit_and_every_cut_is_found() {
 fn a_chain_rewritten_whole_is_found_by_its_commit() {
     let (world, folder) = finished();
     let (mut forged, mut head) = (String::new(), Value::Null);
-    for line in world.read(folder.join("transcript.jsonl")).replace("echo one", "echo two").lines() {
+    for line in world.read(folder.join("transcript.jsonl")).replace("echo one", "echo two").lines()
+    {
         let mut entry: Value = serde_json::from_str(line).unwrap();
         entry["previous"] = head;
         let line = format!("{entry}\n");
@@ -108,14 +121,22 @@ fn a_resumed_run_stays_intact() {
     let (mut world, _) = finished();
     let _server = world.script([bash("echo two >made"), say("Again.")]);
     world.cordon(&["resume", "job", "More."]).ok();
-    assert!(world.cordon(&["audit", "verify", "job"]).ok().stdout.contains("its result commit agrees"));
-    assert_eq!(world.cordon(&["audit", "job"]).ok().json()["launches"].as_array().unwrap().len(), 2);
+    assert!(
+        world.cordon(&["audit", "verify", "job"]).ok().stdout.contains("its result commit agrees")
+    );
+    assert_eq!(
+        world.cordon(&["audit", "job"]).ok().json()["launches"].as_array().unwrap().len(),
+        2
+    );
 }
 
 #[test]
 fn a_command_is_audited_too() {
     let world = World::new();
     world.exec(&["--name", "job"], "exit 3").exits(3);
-    assert_eq!(world.cordon(&["audit", "job"]).ok().json()["commands"][0]["command"], "sh -c 'exit 3'");
+    assert_eq!(
+        world.cordon(&["audit", "job"]).ok().json()["commands"][0]["command"],
+        "sh -c 'exit 3'"
+    );
     assert!(world.cordon(&["audit", "verify", "job"]).ok().stdout.contains("no result commit"));
 }

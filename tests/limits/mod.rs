@@ -10,16 +10,25 @@ use crate::harness::model::{bash, stall};
 use crate::harness::{World, eventually};
 
 /// Defines `hold`, which keeps that many MiB for `$pause` seconds.
-const HOLD: &str = r#"hold() { setsid python3 -c "import time; a = b'x' * ($1 << 20); time.sleep($pause)"; }"#;
+const HOLD: &str =
+    r#"hold() { setsid python3 -c "import time; a = b'x' * ($1 << 20); time.sleep($pause)"; }"#;
 
 /// A flag, a script that passes it, and the reason to expect.
 const HOGS: &[([&str; 2], &str, &str)] = &[
     (["--memory", "64M"], "hold 128", "memory"),
     // No one process is over the limit, and each has left its parent and its session.
     (["--memory", "64M"], "for i in 1 2 3 4; do (hold 32 &); done; sleep $pause", "memory"),
-    (["--max-procs", "20"], "trap '' TERM; for i in $(seq 40); do sleep $pause & done; wait", "processes"),
+    (
+        ["--max-procs", "20"],
+        "trap '' TERM; for i in $(seq 40); do sleep $pause & done; wait",
+        "processes",
+    ),
     (["--max-disk", "4M"], "head -c 12M /dev/zero >$TMPDIR/filler; sleep $pause", "disk"),
-    (["--max-disk", "4M"], "exec 3>filler; rm filler; head -c 12M /dev/zero >&3; sleep $pause", "disk"),
+    (
+        ["--max-disk", "4M"],
+        "exec 3>filler; rm filler; head -c 12M /dev/zero >&3; sleep $pause",
+        "disk",
+    ),
     (["--max-disk", "4M"], "mkdir -p a/b; fallocate -l 12M a/b/filler", "disk"),
     (["--max-output", "100K"], "seq 100000", "output"),
 ];
@@ -28,15 +37,26 @@ const HOGS: &[([&str; 2], &str, &str)] = &[
 fn each_hog_is_stopped_with_its_work_saved_while_a_neighbour_finishes() {
     on_main_hosts(|world| {
         let limits = ["--memory=64M", "--max-procs=20", "--max-disk=4M"];
-        let mut neighbour = world.cordon_command(&[&["exec"][..], &limits, &["--", "cat"]].concat());
+        let mut neighbour =
+            world.cordon_command(&[&["exec"][..], &limits, &["--", "cat"]].concat());
         let mut neighbour = neighbour.stdin(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
         for (flag, hog, reason) in HOGS {
             world.exec(&[], &format!("{HOLD}; pause=0.1; {hog}")).ok();
             let script = format!("{HOLD}; pause=60; echo saved >work; {hog}");
-            world.exec(&[&flag[..], &["--name", "hog"]].concat(), &script).exits(124).says(&format!("raise {}", flag[0]));
+            world
+                .exec(&[&flag[..], &["--name", "hog"]].concat(), &script)
+                .exits(124)
+                .says(&format!("raise {}", flag[0]));
             let record = world.show("hog");
-            assert_eq!((&record["state"], &record["reason"]), (&json!("failed"), &json!(reason)), "{hog}");
-            assert_eq!(world.git(&["show", &format!("{}:work", record["branch"].as_str().unwrap())]), "saved");
+            assert_eq!(
+                (&record["state"], &record["reason"]),
+                (&json!("failed"), &json!(reason)),
+                "{hog}"
+            );
+            assert_eq!(
+                world.git(&["show", &format!("{}:work", record["branch"].as_str().unwrap())]),
+                "saved"
+            );
         }
         assert!(neighbour.wait().unwrap().success());
     });
@@ -45,7 +65,8 @@ fn each_hog_is_stopped_with_its_work_saved_while_a_neighbour_finishes() {
 #[test]
 fn memory_that_processes_share_counts_once() {
     on_main_hosts(|world| {
-        let script = "import os, time\na = b'x' * (40 << 20)\nfor _ in range(3): os.fork()\ntime.sleep(0.7)";
+        let script =
+            "import os, time\na = b'x' * (40 << 20)\nfor _ in range(3): os.fork()\ntime.sleep(0.7)";
         world.cordon(&["exec", "--memory", "128M", "--", "python3", "-c", script]).ok();
     });
 }
@@ -53,7 +74,10 @@ fn memory_that_processes_share_counts_once() {
 #[test]
 fn a_hog_left_behind_is_watched_while_the_agent_waits_for_its_model() {
     let mut world = World::new();
-    let _server = world.script([bash(&format!("{HOLD}; pause=60; (sleep 0.5; hold 128) >/dev/null 2>&1 &")), stall()]);
+    let _server = world.script([
+        bash(&format!("{HOLD}; pause=60; (sleep 0.5; hold 128) >/dev/null 2>&1 &")),
+        stall(),
+    ]);
     world.cordon(&["run", "worker", "Go.", "--memory", "64M"]).exits(124);
     assert_eq!(world.latest()["reason"], "memory");
 }
@@ -67,7 +91,8 @@ fn the_monitor_sleeps_while_no_command_runs() {
     eventually("the command has ended", || server.requests().len() == 2);
     let wakings = || {
         let threads = std::fs::read_dir(format!("/proc/{}/task", cordon.id())).unwrap().flatten();
-        let mut texts = threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("status")).ok());
+        let mut texts =
+            threads.filter_map(|thread| std::fs::read_to_string(thread.path().join("status")).ok());
         let monitor = texts.find(|text| text.starts_with("Name:\tmonitor"))?;
         monitor.lines().find(|line| line.starts_with("voluntary_ctxt_switches")).map(str::to_owned)
     };
@@ -99,7 +124,9 @@ fn a_flag_overrides_the_users_limit_but_not_the_projects() {
     print(&["--max-output", "1M"]).ok();
     world.write(".cordon/config.yaml", "limits:\n  max_output: 2 KiB\n");
     print(&[]).exits(124).says("limit of 1K");
-    print(&["--max-output", "1M"]).exits(124).says("--max-output is held to 2K by limits.max_output");
+    print(&["--max-output", "1M"])
+        .exits(124)
+        .says("--max-output is held to 2K by limits.max_output");
     print(&["--memory", "lots"]).exits(125).says("such as 512M");
 }
 

@@ -15,15 +15,23 @@ use crate::harness::programs::program;
 /// Runs `test` with and without namespaces, as the user whose toolchains these are, and with these
 /// programs and the version managers that may stand behind them on the PATH.
 fn with(names: &[&str], test: impl FnOnce(World)) {
-    let Some(programs) = names.iter().map(|name| program(name)).collect::<Option<Vec<_>>>() else { return };
+    let Some(programs) = names.iter().map(|name| program(name)).collect::<Option<Vec<_>>>() else {
+        return;
+    };
     let mut hosts = Host::main();
     hosts.retain(|host| host.root == nix::unistd::geteuid().is_root());
     each(hosts, |host| {
         let mut world = host.world();
-        let folders = programs.iter().filter_map(|path| path.parent()).chain(["/usr/bin", "/bin"].map(Path::new));
+        let folders = programs
+            .iter()
+            .filter_map(|path| path.parent())
+            .chain(["/usr/bin", "/bin"].map(Path::new));
         world.set_env("PATH", env::join_paths(folders).unwrap());
         for (name, usual) in [("RUSTUP_HOME", ".rustup"), ("PYENV_ROOT", ".pyenv")] {
-            world.set_env(name, env::var_os(name).unwrap_or_else(|| env::home_dir().unwrap().join(usual).into()));
+            world.set_env(
+                name,
+                env::var_os(name).unwrap_or_else(|| env::home_dir().unwrap().join(usual).into()),
+            );
         }
         test(world);
     });
@@ -48,16 +56,30 @@ fn rust() {
     with(&["cargo", "cc"], |world| {
         let registry = Registry::start(world.root.join("registry"));
         let address = &registry.address;
-        world.write("../registry/six-1.0.0/Cargo.toml", "[package]\nname = 'six'\nversion = '1.0.0'\n");
+        world.write(
+            "../registry/six-1.0.0/Cargo.toml",
+            "[package]\nname = 'six'\nversion = '1.0.0'\n",
+        );
         world.write("../registry/six-1.0.0/src/lib.rs", "pub const SIX: u8 = 6;");
-        let sum = world.sh("cd ../registry && tar czf six.crate six-1.0.0 && sha256sum six.crate").ok().stdout;
-        let entry = json!({"name": "six", "vers": "1.0.0", "deps": [], "features": {}, "cksum": sum[..64]});
+        let sum = world
+            .sh("cd ../registry && tar czf six.crate six-1.0.0 && sha256sum six.crate")
+            .ok()
+            .stdout;
+        let entry =
+            json!({"name": "six", "vers": "1.0.0", "deps": [], "features": {}, "cksum": sum[..64]});
         world.write("../registry/3/s/six", entry.to_string());
         world.write("../registry/config.json", format!(r#"{{"dl": "{address}/{{crate}}.crate"}}"#));
-        let mirror = format!("registries.mirror = {{ index = 'sparse+{address}/', token = 'CANARY' }}");
-        world.write("../home/.cargo/config.toml", mirror + "\nsource.crates-io.replace-with = 'mirror'");
+        let mirror =
+            format!("registries.mirror = {{ index = 'sparse+{address}/', token = 'CANARY' }}");
+        world.write(
+            "../home/.cargo/config.toml",
+            mirror + "\nsource.crates-io.replace-with = 'mirror'",
+        );
         world.write(".gitignore", "target\n");
-        world.write("Cargo.toml", "[package]\nname = 'sample'\nedition = '2021'\n[dependencies]\nsix = '1'\n");
+        world.write(
+            "Cargo.toml",
+            "[package]\nname = 'sample'\nedition = '2021'\n[dependencies]\nsix = '1'\n",
+        );
         world.write("src/lib.rs", "#[test] fn six() { assert_eq!(six::SIX, 6) }");
         // Cargo's own cleaning leaves a cache like this, with nothing unpacked.
         world.sh("cargo fetch && rm -r ~/.cargo/registry/src").ok();
@@ -66,7 +88,10 @@ fn rust() {
         for flags in [&[][..], &["--allow-host", &granted]] {
             assert!(world.exec(flags, "cargo test --lib").ok().stdout.contains("1 passed"));
         }
-        world.exec(&[], "echo \"absent = '1'\" >>Cargo.toml; cargo build").exits(101).says("the sandbox is offline");
+        world
+            .exec(&[], "echo \"absent = '1'\" >>Cargo.toml; cargo build")
+            .exits(101)
+            .says("the sandbox is offline");
         assert_lent(&world, ".cargo/registry/cache", ".cargo/config.toml");
     });
 }
@@ -79,14 +104,24 @@ fn node() {
         world.write("../registry/package/package.json", r#"{"name": "six", "version": "1.0.0"}"#);
         world.write("../registry/package/index.js", "module.exports = 6");
         let hash = "node -p 'require(`crypto`).createHash(`sha512`).update(fs.readFileSync(`six.tgz`)).digest(`base64`)'";
-        let sum = world.sh(&format!("cd ../registry && tar czf six.tgz package && {hash}")).ok().stdout;
+        let sum =
+            world.sh(&format!("cd ../registry && tar czf six.tgz package && {hash}")).ok().stdout;
         let dist = json!({"tarball": format!("{address}/six.tgz"), "integrity": format!("sha512-{}", sum.trim())});
         let version = json!({"name": "six", "version": "1.0.0", "dist": dist});
-        world.write("../registry/six", json!({"name": "six", "versions": {"1.0.0": version}}).to_string());
-        world.write("../home/.npmrc", format!("registry={address}/\n//other.invalid/:_authToken=CANARY\n"));
+        world.write(
+            "../registry/six",
+            json!({"name": "six", "versions": {"1.0.0": version}}).to_string(),
+        );
+        world.write(
+            "../home/.npmrc",
+            format!("registry={address}/\n//other.invalid/:_authToken=CANARY\n"),
+        );
         world.write(".gitignore", "node_modules\n");
         let scripts = json!({"test": "node -p 'require(`six`) * 7'"});
-        world.write("package.json", json!({"scripts": scripts, "dependencies": {"six": "1"}}).to_string());
+        world.write(
+            "package.json",
+            json!({"scripts": scripts, "dependencies": {"six": "1"}}).to_string(),
+        );
         world.sh("npm install --no-audit --no-update-notifier && rm -r node_modules").ok();
         let granted = registry.empty();
 
@@ -102,7 +137,10 @@ fn node() {
 fn python() {
     with(&["python3"], |mut world| {
         world.sh("python3 -m venv --without-pip ~/env && cd ~/env/lib/*/site-packages && echo 'SIX = 6' >six.py").ok();
-        world.write("../home/env/pip.conf", "[global]\nindex-url = https://me:CANARY@index.invalid/\n");
+        world.write(
+            "../home/env/pip.conf",
+            "[global]\nindex-url = https://me:CANARY@index.invalid/\n",
+        );
         world.write(".gitignore", "__pycache__\n");
         world.write("test_six.py", "import six, unittest\nclass T(unittest.TestCase):\n  def test(self): assert six.SIX == 6\n");
         // As the environment's `activate` does.
@@ -118,7 +156,8 @@ fn python() {
 
 #[test]
 fn go() {
-    with(&["go", "python3"], |world| {
+    with(&["go", "python3"], |mut world| {
+        world.set_env("GOPROXY", "off");
         world.write("../proxy/six.invalid/six@v1.0.0/six.go", "package six\nconst Six = 6\n");
         world.write("../proxy/six.invalid/six/@v/v1.0.0.mod", "module six.invalid/six\n");
         world.write("../proxy/six.invalid/six/@v/v1.0.0.info", r#"{"Version": "v1.0.0"}"#);
@@ -126,8 +165,11 @@ fn go() {
         world.sh(&format!("cd ../proxy && python3 -c \"{zip}\"")).ok();
         world.write("../home/.netrc", "machine six.invalid login me password CANARY\n");
         world.write("go.mod", "module sample\ngo 1.19\nrequire six.invalid/six v1.0.0\n");
-        world.write("main.go", "package main\nimport \"six.invalid/six\"\nfunc main() { println(six.Six * 7) }\n");
-        world.sh("GOFLAGS=-modcacherw GOSUMDB=off GOPROXY=file://$PWD/../proxy go mod tidy").ok();
+        world.write(
+            "main.go",
+            "package main\nimport \"six.invalid/six\"\nfunc main() { println(six.Six * 7) }\n",
+        );
+        world.sh("export GOFLAGS=-modcacherw GOSUMDB=off GOPROXY=file://$PWD/../proxy; go mod tidy && go mod download").ok();
         fs::remove_dir_all(world.root.join("proxy")).unwrap();
 
         world.exec(&[], "go run .").ok().says("42\n");
@@ -137,10 +179,21 @@ fn go() {
             for path in glob.glob(os.environ['CACHE'] + '/*/*-a'):\n  \
             print(json.dumps({'ID': 1, 'Command': 'get', 'ActionID': base64.b64encode(bytes.fromhex(path[-66:-2])).decode()}))";
         let cache = format!("CACHE={}/.cache/go-build", world.home.display());
-        let answers = world.exec(&["--env", &cache], &format!("python3 -c \"{ask}\" | eval \"$GOCACHEPROG\"")).ok().stdout;
+        let answers = world
+            .exec(&["--env", &cache], &format!("python3 -c \"{ask}\" | eval \"$GOCACHEPROG\""))
+            .ok()
+            .stdout;
         assert!(answers.contains("DiskPath") && !answers.contains("Miss"), "{answers}");
-        world.exec(&["--allow-host", "unused.invalid"], "go mod download && ls ~/go/pkg/mod/six.invalid").ok();
-        world.exec(&[], "go mod download absent.invalid/x@v1.0.0").exits(1).says("the sandbox is offline");
+        world
+            .exec(
+                &["--allow-host", "unused.invalid"],
+                "go mod download && ls ~/go/pkg/mod/six.invalid",
+            )
+            .ok();
+        world
+            .exec(&[], "go mod download absent.invalid/x@v1.0.0")
+            .exits(1)
+            .says("the sandbox is offline");
         assert_lent(&world, "go/pkg/mod", ".netrc");
     });
 }

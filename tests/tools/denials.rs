@@ -15,7 +15,8 @@ fn follow_advice(world: &World, flags: &[&str], script: &str) -> Ran {
     let refused = world.exec(flags, script);
     assert_ne!(refused.code, Some(0), "{refused:?}");
     let advice = refused.stderr.lines().rev().find_map(|line| line.split_once("rerun with "));
-    let advice: Vec<_> = advice.unwrap_or_else(|| panic!("no advice in {refused:?}")).1.split(' ').collect();
+    let advice: Vec<_> =
+        advice.unwrap_or_else(|| panic!("no advice in {refused:?}")).1.split(' ').collect();
     world.exec(&advice, script).ok()
 }
 
@@ -58,7 +59,12 @@ fn the_model_and_the_user_are_both_told() {
         world.write("../outside", "text\n");
         let outside = world.root.join("outside").display().to_string();
         let lookup = "python3 -c 'import socket; socket.gethostbyname(\"absent.invalid\")'";
-        let server = world.script([call("Read", json!({"file_path": outside})), bash(lookup), bash("cat absent"), say("Done.")]);
+        let server = world.script([
+            call("Read", json!({"file_path": outside})),
+            bash(lookup),
+            bash("cat absent"),
+            say("Done."),
+        ]);
         let remedy = format!("--allow-read {outside}");
         world.cordon(&["run", "worker", "Go."]).ok().says(&remedy).says("--allow-host");
         let told = server.results();

@@ -26,20 +26,35 @@ fn an_agent_finds_reads_and_changes_files() {
             call("Glob", json!({"pattern": "*.py"})),
             call("Grep", json!({"pattern": "RETURN", "-i": true})),
             call("Read", json!({"file_path": "src/app.py", "offset": 2})),
-            call("Edit", json!({"file_path": "src/app.py", "old_string": "():\n    return 'hi'", "new_string": "(x):\n    return x"})),
+            call(
+                "Edit",
+                json!({"file_path": "src/app.py", "old_string": "():\n    return 'hi'", "new_string": "(x):\n    return x"}),
+            ),
             call("Write", json!({"file_path": "docs/new.md", "content": "New.\n"})),
             call("ApplyPatch", json!({"patch": patch})),
             bash("./run.sh"),
         ];
         let told = results(&mut world, "worker", calls);
-        let expected = ["src/\n", "src/app.py\n", "src/app.py:2:    return 'hi'\n", "2\t    return 'hi'\n", "Edited", "Created", "run.sh", "two"];
+        let expected = [
+            "src/\n",
+            "src/app.py\n",
+            "src/app.py:2:    return 'hi'\n",
+            "2\t    return 'hi'\n",
+            "Edited",
+            "Created",
+            "run.sh",
+            "two",
+        ];
         assert_eq!(told.len(), expected.len());
         told.iter().zip(expected).for_each(|(result, words)| assert_told(result, false, words));
 
         assert_eq!(saved(&world, "src/app.py"), "\u{feff}def greet(x):\r\n    return x\r\n");
         assert_eq!(saved(&world, "docs/new.md"), "New.\n");
         let branch = world.latest()["branch"].as_str().unwrap().to_owned();
-        assert_eq!(world.git(&["diff", "--name-status", "main", &branch]), "A\tdocs/new.md\nD\told.txt\nM\trun.sh\nM\tsrc/app.py");
+        assert_eq!(
+            world.git(&["diff", "--name-status", "main", &branch]),
+            "A\tdocs/new.md\nD\told.txt\nM\trun.sh\nM\tsrc/app.py"
+        );
         assert_eq!(world.git(&["status", "--porcelain"]), "");
     });
 }
@@ -49,14 +64,20 @@ fn a_path_in_the_checkout_means_the_agents_own_file() {
     on_main_hosts(|mut world| {
         let readme = world.repo.join("README.md");
         let calls = [
-            call("Edit", json!({"file_path": readme, "old_string": "sample", "new_string": "change"})),
+            call(
+                "Edit",
+                json!({"file_path": readme, "old_string": "sample", "new_string": "change"}),
+            ),
             call("Read", json!({"file_path": readme})),
             call("Grep", json!({"pattern": "change", "path": world.repo})),
         ];
         let told = results(&mut world, "worker", calls);
         assert_told(&told[1], false, "A change.");
         assert_told(&told[2], false, "README.md:1:A change.");
-        assert_eq!((saved(&world, "README.md"), world.read("README.md")), ("A change.\n".into(), "A sample.\n".into()));
+        assert_eq!(
+            (saved(&world, "README.md"), world.read("README.md")),
+            ("A change.\n".into(), "A sample.\n".into())
+        );
     });
 }
 
@@ -70,7 +91,10 @@ fn no_link_leads_a_tool_out_of_its_grants() {
             call("Read", json!({"file_path": "link/canary"})),
             call("Grep", json!({"pattern": "CAN", "path": "link"})),
             call("LS", json!({"path": "link"})),
-            call("Edit", json!({"file_path": "link/canary", "old_string": "CAN", "new_string": ""})),
+            call(
+                "Edit",
+                json!({"file_path": "link/canary", "old_string": "CAN", "new_string": ""}),
+            ),
         ];
         // With namespaces this one lands in the private /tmp, which holds the test's folder.
         let write = call("Write", json!({"file_path": "link/canary", "content": ""}));
@@ -91,7 +115,9 @@ fn a_reader_in_the_users_folder_is_kept_from_its_secrets() {
             call("Grep", json!({"pattern": "CANARY|sample"})),
         ];
         let told = results(&mut world, "explorer", calls);
-        told[..2].iter().for_each(|result| assert_told(result, true, "may hold the user's secrets"));
+        told[..2]
+            .iter()
+            .for_each(|result| assert_told(result, true, "may hold the user's secrets"));
         assert_eq!(told[2].text.trim(), "README.md:1:A sample.");
     });
 }
@@ -110,7 +136,14 @@ fn mistakes_are_told_to_the_model_and_change_nothing() {
         call("ApplyPatch", json!({"patch": patch})),
     ];
     let told = results(&mut world, "worker", calls);
-    let expected = ["not a regular file", "No such file", "bad arguments", "bad pattern", "not found", "README.md"];
+    let expected = [
+        "not a regular file",
+        "No such file",
+        "bad arguments",
+        "bad pattern",
+        "not found",
+        "README.md",
+    ];
     told[1..].iter().zip(expected).for_each(|(result, words)| assert_told(result, true, words));
     assert_eq!((&world.latest()["branch"], &world.latest()["denials"]), (&json!(null), &json!([])));
 }

@@ -6,7 +6,12 @@ use std::{env, io};
 fn main() -> ExitCode {
     match &env::args_os().skip(1).collect::<Vec<_>>()[..] {
         [role, own, lent] if role == "go-cache" => {
-            let served = cordon_worker::go_cache::serve(own.as_ref(), lent.as_ref(), io::stdin().lock(), io::stdout());
+            let served = cordon_worker::go_cache::serve(
+                own.as_ref(),
+                lent.as_ref(),
+                io::stdin().lock(),
+                io::stdout(),
+            );
             served.map_or(ExitCode::FAILURE, |()| ExitCode::SUCCESS)
         }
         _ => cordon_worker::warden::main(),

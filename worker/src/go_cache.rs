@@ -12,7 +12,12 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 /// Answers requests until `requests` ends. Both folders have the layout that Go gives its cache.
-pub fn serve(own: &Path, lent: &Path, requests: impl BufRead, mut answers: impl Write) -> io::Result<()> {
+pub fn serve(
+    own: &Path,
+    lent: &Path,
+    requests: impl BufRead,
+    mut answers: impl Write,
+) -> io::Result<()> {
     let mut send = |answer: Value| answers.write_all(format!("{answer}\n").as_bytes());
     send(json!({"ID": 0, "KnownCommands": ["get", "put"]}))?;
     let mut lines = requests.lines().filter(|line| !line.as_ref().is_ok_and(String::is_empty));
@@ -27,7 +32,9 @@ pub fn serve(own: &Path, lent: &Path, requests: impl BufRead, mut answers: impl 
             put(own, &action, &name(&request["OutputID"])?, &decode(body.trim_matches('"'))?)
                 .unwrap_or_else(|error| json!({"Err": error.to_string()}))
         } else {
-            get(own, &action).or_else(|| get(lent, &action)).unwrap_or_else(|| json!({"Miss": true}))
+            get(own, &action)
+                .or_else(|| get(lent, &action))
+                .unwrap_or_else(|| json!({"Miss": true}))
         };
         answer["ID"] = request["ID"].clone();
         send(answer)?;
@@ -36,14 +43,22 @@ pub fn serve(own: &Path, lent: &Path, requests: impl BufRead, mut answers: impl 
 }
 
 fn get(cache: &Path, action: &str) -> Option<Value> {
-    let entry = fs::read_to_string(cache.join(action.get(..2)?).join(format!("{action}-a"))).ok()?;
-    let ["v1", _, output, size, time] = entry.split_whitespace().collect::<Vec<_>>()[..] else { return None };
-    let (path, size) = (cache.join(output.get(..2)?).join(format!("{output}-d")), size.parse::<u64>().ok()?);
+    let entry =
+        fs::read_to_string(cache.join(action.get(..2)?).join(format!("{action}-a"))).ok()?;
+    let ["v1", _, output, size, time] = entry.split_whitespace().collect::<Vec<_>>()[..] else {
+        return None;
+    };
+    let (path, size) =
+        (cache.join(output.get(..2)?).join(format!("{output}-d")), size.parse::<u64>().ok()?);
     fs::metadata(&path).ok().filter(|file| file.is_file() && file.len() == size)?;
     let byte = |at: usize| u8::from_str_radix(output.get(at..at + 2)?, 16).ok();
-    let id = BASE64_STANDARD.encode((0..output.len()).step_by(2).map(byte).collect::<Option<Vec<_>>>()?);
-    let time = humantime::format_rfc3339_nanos(UNIX_EPOCH + Duration::from_nanos(time.parse().ok()?));
-    Some(json!({"OutputID": id, "Size": size, "Time": time.to_string(), "DiskPath": path.to_str()?}))
+    let id =
+        BASE64_STANDARD.encode((0..output.len()).step_by(2).map(byte).collect::<Option<Vec<_>>>()?);
+    let time =
+        humantime::format_rfc3339_nanos(UNIX_EPOCH + Duration::from_nanos(time.parse().ok()?));
+    Some(
+        json!({"OutputID": id, "Size": size, "Time": time.to_string(), "DiskPath": path.to_str()?}),
+    )
 }
 
 fn put(cache: &Path, action: &str, output: &str, body: &[u8]) -> io::Result<Value> {
@@ -58,7 +73,10 @@ fn put(cache: &Path, action: &str, output: &str, body: &[u8]) -> io::Result<Valu
     };
     let path = store(format!("{output}-d"), body)?;
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos();
-    store(format!("{action}-a"), format!("v1 {action} {output} {:20} {now:20}\n", body.len()).as_bytes())?;
+    store(
+        format!("{action}-a"),
+        format!("v1 {action} {output} {:20} {now:20}\n", body.len()).as_bytes(),
+    )?;
     Ok(json!({"DiskPath": path.to_string_lossy()}))
 }
 
@@ -85,11 +103,18 @@ mod tests {
     fn the_lent_cache_is_read_and_only_the_own_is_written() {
         let [users, own, none] = [(); 3].map(|()| tempfile::tempdir().unwrap());
         let put = "{\"ID\":1,\"Command\":\"put\",\"ActionID\":\"AQI=\",\"OutputID\":\"AwQ=\",\"BodySize\":2}\n\n\"aGk=\"\n";
-        let empty = "{\"ID\":2,\"Command\":\"put\",\"ActionID\":\"BQY=\",\"OutputID\":\"Bwg=\"}\n\n";
-        let get = |action: &str| format!("{{\"ID\":3,\"Command\":\"get\",\"ActionID\":\"{action}\"}}\n\n");
+        let empty =
+            "{\"ID\":2,\"Command\":\"put\",\"ActionID\":\"BQY=\",\"OutputID\":\"Bwg=\"}\n\n";
+        let get = |action: &str| {
+            format!("{{\"ID\":3,\"Command\":\"get\",\"ActionID\":\"{action}\"}}\n\n")
+        };
         ask(users.path(), none.path(), put);
 
-        let answers = ask(own.path(), users.path(), &[get("AQI="), get("BQY="), empty.into(), get("BQY=")].concat());
+        let answers = ask(
+            own.path(),
+            users.path(),
+            &[get("AQI="), get("BQY="), empty.into(), get("BQY=")].concat(),
+        );
         assert_eq!((&answers[0]["OutputID"], &answers[0]["Size"]), (&json!("AwQ="), &json!(2)));
         assert_eq!(fs::read(answers[0]["DiskPath"].as_str().unwrap()).unwrap(), b"hi");
         assert_eq!(answers[1], json!({"ID": 3, "Miss": true}));

@@ -10,8 +10,12 @@ use crate::record::{Entry, Event, Record};
 use crate::workspace::Work;
 
 /// The lists that hold events as they were stored, and each one's type of event.
-const LISTS: &[(&str, &str)] =
-    &[("launches", "started"), ("connections", "connection"), ("denials", "denial"), ("approvals", "approval")];
+const LISTS: &[(&str, &str)] = &[
+    ("launches", "started"),
+    ("connections", "connection"),
+    ("denials", "denial"),
+    ("approvals", "approval"),
+];
 
 /// A damaged line is left out here. Verifying reports it.
 pub fn of(record: &Record, transcript: &[String]) -> Map<String, Value> {
@@ -25,13 +29,17 @@ pub fn of(record: &Record, transcript: &[String]) -> Map<String, Value> {
 
     let mut lists = vec![Vec::new(); LISTS.len()];
     let mut activity = Activity::default();
-    for mut event in transcript.iter().filter_map(|line| serde_json::from_str::<Map<String, Value>>(line).ok()) {
+    for mut event in
+        transcript.iter().filter_map(|line| serde_json::from_str::<Map<String, Value>>(line).ok())
+    {
         match LISTS.iter().position(|(_, kind)| event.get("type").is_some_and(|own| own == kind)) {
             Some(list) => {
                 event.retain(|key, _| !["type", "run", "previous"].contains(&key.as_str()));
                 lists[list].push(Value::Object(event));
             }
-            None => serde_json::from_value(event.into()).into_iter().for_each(|entry| activity.add(entry)),
+            None => serde_json::from_value(event.into())
+                .into_iter()
+                .for_each(|entry| activity.add(entry)),
         }
     }
     for ((name, _), list) in LISTS.iter().zip(lists) {
@@ -41,7 +49,12 @@ pub fn of(record: &Record, transcript: &[String]) -> Map<String, Value> {
     put("tool_calls", activity.calls.into());
     let work = activity.work.as_ref().or(record.work.as_ref());
     put("files", json!(work.map_or(&[][..], |work| &work.files)));
-    put("commits", json!(work.map(|work| json!({"base": work.base, "snapshot": work.snapshot, "result": work.result}))));
+    put(
+        "commits",
+        json!(work.map(
+            |work| json!({"base": work.base, "snapshot": work.snapshot, "result": work.result})
+        )),
+    );
     put("branch", json!(record.branch));
     put("chain", json!(record.chain));
     facts
@@ -69,7 +82,8 @@ impl Activity {
             }
             Event::ToolCall { call_id, tool, summary } => {
                 if tool == Tool::Bash.name() {
-                    let command = self.arguments.get(&call_id).map(|arguments| &arguments["command"]);
+                    let command =
+                        self.arguments.get(&call_id).map(|arguments| &arguments["command"]);
                     self.commands.push(json!({"time": time, "command": command}));
                 }
                 self.calls.push(json!({"time": time, "tool": tool, "summary": summary}));
@@ -78,7 +92,10 @@ impl Activity {
                 let command = shlex::try_join(argv.iter().map(String::as_str)).ok();
                 self.commands.push(json!({"time": time, "command": command, "argv": argv}));
             }
-            Event::Finished { mut record, .. } => self.work = record.get_mut("work").and_then(|work| serde_json::from_value(work.take()).ok()),
+            Event::Finished { mut record, .. } => {
+                self.work =
+                    record.get_mut("work").and_then(|work| serde_json::from_value(work.take()).ok())
+            }
             _ => {}
         }
     }

@@ -39,19 +39,31 @@ impl Bundle {
     pub fn of(store: &Store, record: Record) -> Result<Self> {
         let path = store.transcript(&record.id);
         let stored = std::fs::read(&path).context(|| format!("cannot read {}", path.display()))?;
-        let transcript: Vec<_> = String::from_utf8_lossy(&stored).split_terminator('
-').map(str::to_owned).collect();
+        let transcript: Vec<_> =
+            String::from_utf8_lossy(&stored).split_terminator('\n').map(str::to_owned).collect();
         let not_observed = NOT_OBSERVED.iter().map(|&line| line.into()).collect();
-        Ok(Self { format: FORMAT, facts: facts::of(&record, &transcript), not_observed, record, transcript })
+        Ok(Self {
+            format: FORMAT,
+            facts: facts::of(&record, &transcript),
+            not_observed,
+            record,
+            transcript,
+        })
     }
 
     pub fn load(path: &Path) -> Result<Self> {
-        let text = std::fs::read_to_string(path).context(|| format!("cannot read {}", path.display()))?;
-        let bundle: Self = serde_json::from_str(text.trim_start_matches('\u{feff}'))
-            .map_err(|cause| Error::usage(format!("{} is not an audit bundle: {cause}", path.display())))?;
+        let text =
+            std::fs::read_to_string(path).context(|| format!("cannot read {}", path.display()))?;
+        let bundle: Self =
+            serde_json::from_str(text.trim_start_matches('\u{feff}')).map_err(|cause| {
+                Error::usage(format!("{} is not an audit bundle: {cause}", path.display()))
+            })?;
         match bundle.format {
             1..=FORMAT => Ok(bundle),
-            other => Err(Error::usage(format!("{} has format {other}, and this cordon reads up to {FORMAT}", path.display()))),
+            other => Err(Error::usage(format!(
+                "{} has format {other}, and this cordon reads up to {FORMAT}",
+                path.display()
+            ))),
         }
     }
 }

@@ -57,20 +57,31 @@ pub fn verify(bundle: &Bundle, repository: &Path) -> Result<Verdict> {
 
     let commits = result_trailers(repository, &record.id, result)?;
     let own = commits.iter().filter(|trailers| trailers.get(RUN_TRAILER) == Some(&record.id));
-    let vouched: Vec<_> = own.filter_map(|trailers| Some(hashes.contains(trailers.get(CHAIN_TRAILER)?))).collect();
+    let vouched: Vec<_> =
+        own.filter_map(|trailers| Some(hashes.contains(trailers.get(CHAIN_TRAILER)?))).collect();
     if is_chained && vouched.contains(&false) {
         problems.push("the result commit names a line that the transcript does not have".into());
     }
     let intact = problems.is_empty();
-    Ok(Verdict { id: record.id.clone(), intact, lines: lines.len(), anchored: intact && !vouched.is_empty(), problems })
+    Ok(Verdict {
+        id: record.id.clone(),
+        intact,
+        lines: lines.len(),
+        anchored: intact && !vouched.is_empty(),
+        problems,
+    })
 }
 
 /// A finished record never changes, except that `discard` takes its work away, and that the last
 /// agent in a shared workspace gives it the group's.
-fn changed_fields<'a>(record: &Record, ended: &'a Value) -> impl Iterator<Item = &'a str> + use<'a> {
+fn changed_fields<'a>(
+    record: &Record,
+    ended: &'a Value,
+) -> impl Iterator<Item = &'a str> + use<'a> {
     let now = json!(record);
     let is_changed = move |(field, then): &(&String, &Value)| {
-        let came_or_went = now[*field].is_null() != then.is_null() && ["work", "branch", "lease"].contains(&field.as_str());
+        let came_or_went = now[*field].is_null() != then.is_null()
+            && ["work", "branch", "lease"].contains(&field.as_str());
         !came_or_went && !includes(&now[*field], then)
     };
     ended.as_object().into_iter().flatten().filter(is_changed).map(|(field, _)| field.as_str())
@@ -79,8 +90,12 @@ fn changed_fields<'a>(record: &Record, ended: &'a Value) -> impl Iterator<Item =
 /// Whether `now` equals `then`, apart from fields that a later release has added.
 fn includes(now: &Value, then: &Value) -> bool {
     match (now, then) {
-        (Value::Object(_), Value::Object(then)) => then.iter().all(|(field, then)| includes(&now[field], then)),
-        (Value::Array(now), Value::Array(then)) => now.len() == then.len() && now.iter().zip(then).all(|(now, then)| includes(now, then)),
+        (Value::Object(_), Value::Object(then)) => {
+            then.iter().all(|(field, then)| includes(&now[field], then))
+        }
+        (Value::Array(now), Value::Array(then)) => {
+            now.len() == then.len() && now.iter().zip(then).all(|(now, then)| includes(now, then))
+        }
         _ => now == then,
     }
 }

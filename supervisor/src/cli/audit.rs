@@ -43,7 +43,8 @@ impl Args {
         if self.json {
             return output::json(&bundle).map(|()| 0);
         }
-        let indented = serde_json::to_string_pretty(&bundle).context(|| "cannot write the bundle")?;
+        let indented =
+            serde_json::to_string_pretty(&bundle).context(|| "cannot write the bundle")?;
         let lines = indented.lines().map(|line| printable_json(line.into()) + "\n");
         output::bytes(lines.collect::<String>().as_bytes()).map(|_| 0)
     }
@@ -57,7 +58,9 @@ fn verify(what: &str, json: bool) -> Result<u8> {
             audit::verify(&Bundle::of(&store, record)?, &repository)?
         }
         // A bundle comes from someone else, so it does not choose where git runs.
-        Err(_) if Path::new(what).exists() => audit::verify(&Bundle::load(what.as_ref())?, ".".as_ref())?,
+        Err(_) if Path::new(what).exists() => {
+            audit::verify(&Bundle::load(what.as_ref())?, ".".as_ref())?
+        }
         Err(error) => return Err(error),
     };
     if json {
@@ -67,9 +70,15 @@ fn verify(what: &str, json: bool) -> Result<u8> {
             true => "its result commit agrees",
             false => "no result commit is at hand to vouch for them",
         };
-        output::text(&format!("{} is intact: its {} lines are chained, and {anchor}", verdict.id, verdict.lines))?;
+        output::text(&format!(
+            "{} is intact: its {} lines are chained, and {anchor}",
+            verdict.id, verdict.lines
+        ))?;
     } else {
-        verdict.problems.iter().for_each(|problem| output::warn(&format!("{}: {problem}", verdict.id)));
+        verdict
+            .problems
+            .iter()
+            .for_each(|problem| output::warn(&format!("{}: {problem}", verdict.id)));
     }
     Ok(if verdict.intact { 0 } else { exit::FAILED })
 }

@@ -4,6 +4,7 @@ mod agents;
 mod apply;
 mod approve;
 mod attend;
+mod audit;
 mod console;
 mod diff;
 mod discard;
@@ -72,6 +73,8 @@ enum Command {
     Approve(approve::Args),
     /// Refuse a waiting agent its call
     Deny(approve::Args),
+    /// Export what a run was allowed and what it did, or check that its record is intact
+    Audit(audit::Args),
     /// List, check and write agent definitions
     Agents(agents::Args),
     /// Show what an agent could touch, and what decided that
@@ -109,6 +112,7 @@ impl Command {
             Self::Send(args) => args.run(),
             Self::Approve(args) => args.run(true),
             Self::Deny(args) => args.run(false),
+            Self::Audit(args) => args.run(),
             Self::Agents(args) => args.run(),
             Self::Explain(args) => args.run(),
             Self::Init(args) => args.run(),

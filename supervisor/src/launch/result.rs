@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::Run;
 use crate::error::Error;
+use crate::record::transcript::{CHAIN_TRAILER, RUN_TRAILER};
 use crate::record::{Ending, Journal, Reason};
 use crate::text::{one_line, printable};
 use crate::workspace::{Commit, Work, Workspace};
@@ -29,9 +30,9 @@ pub fn commit(journal: &Journal) -> Commit {
     let answer = record.result.unwrap_or_default();
     let body = printable(&answer[..answer.floor_char_boundary(MAX_BODY)]);
     let trailers = [
-        ("Cordon-Run", Some(record.id)),
+        (RUN_TRAILER, Some(record.id)),
         ("Cordon-Agent", record.agent),
-        ("Cordon-Transcript", journal.head()),
+        (CHAIN_TRAILER, journal.head()),
     ];
     Commit {
         message: format!("{}\n\n{}", one_line(&record.title, 72), body.trim())

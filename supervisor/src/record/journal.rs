@@ -133,7 +133,15 @@ impl Journal {
             fields.retain(|field, _| !["result", "chain"].contains(&field.as_str()));
         }
         let Record { state, reason, error, result, branch, usage, .. } = ended;
-        let entry = self.store_only(Event::Finished { state, reason, error, result, branch, usage, record });
+        let entry = self.store_only(Event::Finished {
+            state,
+            reason,
+            error,
+            result,
+            branch,
+            usage,
+            record,
+        });
         let chain = self.head();
         match self.update(|record| record.chain = chain) {
             Ok(()) if self.record.lock().lease.is_none() => self.claim.release(),

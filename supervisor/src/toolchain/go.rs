@@ -15,11 +15,16 @@ pub fn finish(loan: &mut Loan, _: &[PathBuf]) -> io::Result<()> {
 
 /// Go accepts a read-only module cache. Online it needs its own, and the caller's is the first proxy.
 fn modules(loan: &mut Loan) {
-    let cache = loan.place(&["$GOMODCACHE", "$GOPATH/pkg/mod", "~/go/pkg/mod"]).filter(|cache| loan.read(cache));
+    let cache = loan
+        .place(&["$GOMODCACHE", "$GOPATH/pkg/mod", "~/go/pkg/mod"])
+        .filter(|cache| loan.read(cache));
     if loan.setting.online {
         let own = loan.variable("GOPROXY").and_then(|value| value.into_string().ok());
-        let rest = own.filter(|own| is_public(own)).unwrap_or_else(|| "https://proxy.golang.org,direct".into());
-        let cache = cache.and_then(|cache| url::Url::from_file_path(cache.join("cache/download")).ok());
+        let rest = own
+            .filter(|own| is_public(own))
+            .unwrap_or_else(|| "https://proxy.golang.org,direct".into());
+        let cache =
+            cache.and_then(|cache| url::Url::from_file_path(cache.join("cache/download")).ok());
         loan.set("GOPROXY", cache.map_or(rest.clone(), |cache| format!("{cache},{rest}")));
     } else if let Some(cache) = cache {
         loan.set("GOMODCACHE", cache);
@@ -36,7 +41,9 @@ fn builds(loan: &mut Loan) {
         let own = loan.home().join(".cache/go-build");
         let words = [&worker, Path::new("go-cache"), &own, &cache].map(Path::to_str);
         // Go's quoting has no escapes.
-        let quoted = words.iter().map(|word| word.filter(|word| !word.contains('"')).map(|word| format!("\"{word}\"")));
+        let quoted = words
+            .iter()
+            .map(|word| word.filter(|word| !word.contains('"')).map(|word| format!("\"{word}\"")));
         if let Some(words) = quoted.collect::<Option<Vec<_>>>() {
             loan.set("GOCACHEPROG", words.join(" "));
         }

@@ -3,6 +3,6 @@
 pub mod channel;
 pub mod client;
 pub mod confined;
-mod locate;
+pub mod locate;
 pub mod system;
 pub mod warden;

@@ -10,9 +10,18 @@ use crate::error::Result;
 
 /// The trailers of `result`, and of the commit that the run's own ref names, where the repository
 /// at `folder` has them.
-pub fn result_trailers(folder: &Path, id: &str, result: Option<&str>) -> Result<Vec<HashMap<String, String>>> {
+pub fn result_trailers(
+    folder: &Path,
+    id: &str,
+    result: Option<&str>,
+) -> Result<Vec<HashMap<String, String>>> {
     let mut found = Vec::new();
-    for revision in result.filter(|oid| is_oid(oid)).map(str::to_owned).into_iter().chain([Part::result_ref(id)]) {
+    for revision in result
+        .filter(|oid| is_oid(oid))
+        .map(str::to_owned)
+        .into_iter()
+        .chain([Part::result_ref(id)])
+    {
         let output = Git::host(folder).attempt(&["cat-file", "commit", &revision], &[])?;
         if output.code == Some(0) {
             let commit = text(&output.stdout);

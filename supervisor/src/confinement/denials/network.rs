@@ -44,7 +44,7 @@ static HOST: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 static LOOPBACK_PORT: LazyLock<Regex> = LazyLock::new(|| {
-    let pattern = r#"(?:localhost|127\.0\.0\.1|::1)[\]'")]*(?::|,? port[ =]|, )([0-9]+)"#;
+    let pattern = r#"(?:localhost|127\.0\.0\.1|::1)[\]'")]*(?:[:/]|,? port[ =]|, )([0-9]+)"#;
     Regex::new(pattern).expect("the pattern is valid")
 });
 
@@ -71,8 +71,9 @@ pub fn explain(reach: &Reach, output: &str) -> Option<Denial> {
 
 /// A refused port is the sandbox's doing only if the host has a listener there.
 fn loopback(output: &str) -> Option<Denial> {
-    let line = output.lines().find(|line| mentions(line, REFUSED))?;
-    let port: u16 = LOOPBACK_PORT.captures(line)?.get(1)?.as_str().parse().ok()?;
+    let mut lines = output.lines().filter(|line| mentions(line, REFUSED));
+    let port: u16 =
+        lines.find_map(|line| LOOPBACK_PORT.captures(line)?.get(1)?.as_str().parse().ok())?;
     let tables = ["/proc/net/tcp", "/proc/net/tcp6"]
         .map(|path| fs::read_to_string(path).unwrap_or_default());
     let local = format!(":{port:04X}");
