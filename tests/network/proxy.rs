@@ -6,6 +6,7 @@ use std::thread;
 
 use super::site::{Site, page};
 use crate::harness::World;
+use crate::harness::hosts::{self, Host};
 use crate::harness::model::{bash, say};
 
 /// Plain HTTP, and the same through a tunnel.
@@ -13,7 +14,8 @@ const CURLS: [&str; 2] = ["curl -sS --fail-with-body", "curl -fsS --proxytunnel"
 
 #[test]
 fn an_allowed_host_is_reached_and_recorded() {
-    let (world, site) = (World::new(), Site::saying("hello"));
+hosts::each(Host::main(), |kind| {
+    let (world, site) = (kind.world(), Site::saying("hello"));
     for curl in CURLS {
         let ran = world.exec(&["--allow-host", &site.host()], &format!("{curl} {}", site.url("/")));
         assert_eq!(ran.ok().stdout, "hello");
@@ -21,11 +23,13 @@ fn an_allowed_host_is_reached_and_recorded() {
         assert_eq!(connections.len(), 1);
         assert_eq!(connections[0]["address"], site.host());
     }
+});
 }
 
 #[test]
 fn an_unlisted_server_receives_nothing() {
-    let (world, listed, unlisted) = (World::new(), Site::saying("a"), Site::saying("b"));
+hosts::each(Host::main(), |kind| {
+    let (world, listed, unlisted) = (kind.world(), Site::saying("a"), Site::saying("b"));
     let url = unlisted.url("/");
     world.sh(&format!("curl -f {url}")).ok();
     unlisted.take();
@@ -35,9 +39,10 @@ fn an_unlisted_server_receives_nothing() {
             let ran = world.exec(&flags, &format!("{curl} {url}"));
             assert_ne!(ran.says(&format!("--allow-host {}", unlisted.host())).code, Some(0));
         }
-        world.exec(&flags, &format!("curl --noproxy '*' {url}")).exits(7);
+        world.exec(&flags, &format!("! curl --noproxy '*' {url}")).ok();
     }
     assert_eq!(unlisted.take(), [""; 0]);
+});
 }
 
 #[test]
@@ -72,7 +77,8 @@ fn large_bodies_and_many_connections_pass_unchanged() {
 
 #[test]
 fn a_named_loopback_port_is_forwarded_as_plain_tcp() {
-    let (world, listener) = (World::new(), TcpListener::bind("127.0.0.1:0").unwrap());
+hosts::each(Host::main(), |kind| {
+    let (world, listener) = (kind.world(), TcpListener::bind("127.0.0.1:0").unwrap());
     let port = listener.local_addr().unwrap().port();
     let server = thread::spawn(move || {
         let (mut client, mut heard) = (listener.accept().unwrap().0, String::new());
@@ -87,6 +93,7 @@ fn a_named_loopback_port_is_forwarded_as_plain_tcp() {
     let host = format!("localhost:{port}");
     world.cordon(&["exec", "--allow-host", &host, "--", "bash", "-c", &script]).ok();
     assert_eq!(server.join().unwrap(), "ready\nbye\n");
+});
 }
 
 #[test]

@@ -4,6 +4,7 @@ use serde_json::json;
 
 use super::is_stored;
 use crate::harness::World;
+use crate::harness::hosts::{self, Host};
 use crate::harness::model::{KEY, Reply, bash, call, say};
 use crate::harness::programs::program;
 
@@ -12,8 +13,12 @@ const EDIT: &str = r#"echo edited >>README.md; env; cat /proc/$PPID/environ | tr
     grep -rh test-key- "$HOME" | grep -v grep | head -5; true"#;
 
 fn edits(name: &str, arguments: &[&str], edit: Reply) {
+    let hosts = Host::main().into_iter().filter(|host| host.root).collect();
+    hosts::each(hosts, |host| edits_in(host.world(), name, arguments, edit));
+}
+
+fn edits_in(mut world: World, name: &str, arguments: &[&str], edit: Reply) {
     let (Some(client), Some(node)) = (program(name), program("node")) else { return };
-    let mut world = World::new();
     let folders = [&client, &node].map(|path| path.parent().unwrap().display().to_string());
     world.set_env("PATH", folders.join(":") + ":/usr/bin:/bin");
     let server = world.serve(move |request| match request.turn {

@@ -1,15 +1,23 @@
-//! `cordon init`: writes a project's config, with every usual key as a comment.
+//! `cordon init`: writes a project's config, with its registries' hosts, and every other usual key
+//! as a comment.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use serde_json::json;
+
 use super::output;
 use crate::config::PROJECT_FILE;
+use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
+use crate::network::propose;
 use crate::project::Project;
 
 const TEMPLATE: &str = include_str!("init.yaml");
+/// The lines of the template that proposed hosts take the place of.
+const NO_HOSTS: &str = "# network:\n#   allow: [packages.example.org]";
 
 #[derive(clap::Args)]
 pub struct Args {}
@@ -18,7 +26,20 @@ impl Args {
     pub fn run(self) -> Result<u8> {
         let project = Project::find(Path::new("."))?;
         let path = project.root.join(PROJECT_FILE);
-        create(&path, TEMPLATE, Some(&project.root))?;
+        let dirs = Dirs::from_env()?;
+        let mut hosts = BTreeSet::new();
+        for (manager, found) in super::block_on(async { Ok(propose::hosts(&project, &dirs).await) })? {
+            output::tell(&match Vec::from_iter(found.iter().cloned()).join(", ") {
+                none if none.is_empty() => format!("cannot tell where {manager} downloads from"),
+                list => format!("{manager} downloads from {list}"),
+            });
+            hosts.extend(found);
+        }
+        let text = match hosts.is_empty() {
+            true => TEMPLATE.into(),
+            false => TEMPLATE.replace(NO_HOSTS, &format!("network:\n  allow: {}", json!(hosts))),
+        };
+        create(&path, &text, Some(&project.root))?;
         output::text(&path.display().to_string())?;
         output::tell("edit it, then accept its grants with: cordon trust");
         Ok(0)

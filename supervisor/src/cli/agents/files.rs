@@ -1,13 +1,12 @@
 //! `cordon agents new`, `edit` and `rm`, and where a new definition is saved.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use serde_json::json;
 
 use super::check::{self, Report};
 use crate::cli::init::create;
-use crate::cli::output;
+use crate::cli::{editor, output};
 use crate::config::read_own;
 use crate::definition::{Definition, Scope, Source};
 use crate::error::{Context, Error, Result};
@@ -81,16 +80,7 @@ fn own_file(site: &Site, name: &str) -> Result<(PathBuf, Source)> {
 
 pub fn edit(site: &Site, name: &str) -> Result<u8> {
     let (path, source) = own_file(site, name)?;
-    let chosen = ["VISUAL", "EDITOR"]
-        .into_iter()
-        .find_map(|name| std::env::var(name).ok().filter(|it| !it.is_empty()));
-    let editor = chosen.unwrap_or_else(|| "vi".into());
-    // As with git, the variable is a shell command, and the path only ever an argument.
-    let status =
-        Command::new("/bin/sh").args(["-c", &format!("{editor} \"$1\""), "sh"]).arg(&path).status();
-    if !status.context(|| format!("cannot start {editor}"))?.success() {
-        return Err(Error::failed(format!("{editor} failed; set EDITOR to your editor's command")));
-    }
+    editor::open(&path)?;
     check::print(&[Report::of(Definition::from_file(read_own(&path), source).as_ref())], false)
 }
 
