@@ -10,6 +10,7 @@ files:
     check_for_update_on_startup = false
     analytics.enabled = false
     features.plugins = false
+    tui.show_tooltips = false
     projects."${workspace}".trust_level = "trusted"
 
 # With one of these variables set, the sandbox holds a placeholder for it.
