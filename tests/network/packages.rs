@@ -92,20 +92,30 @@ fn cargo_fetches() {
 fn init_proposes_the_users_registries_and_not_the_projects() {
     let Some((world, index)) = world_with("npm") else { return };
     std::fs::remove_file(world.home.join(".config/cordon/config.yaml")).unwrap();
-    put(&world, ".npmrc", format!("registry={}\n@own:registry=http://me:secret@own.test/", index.url("/")));
+    put(
+        &world,
+        ".npmrc",
+        format!("registry={}\n@own:registry=http://me:secret@own.test/", index.url("/")),
+    );
     put(&world, ".config/pip/pip.conf", format!("[global]\nindex-url = {}", index.url("/simple")));
     put(&world, "served/simple/pip", "<a href='https://files.test/pip-1.whl#sha256=0'>");
-    put(&world, ".cargo/registry/index/index.test-0123/config.json", json!({"dl": "https://crates.test/{crate}"}));
+    put(
+        &world,
+        ".cargo/registry/index/index.test-0123/config.json",
+        json!({"dl": "https://crates.test/{crate}"}),
+    );
     for file in ["package.json", "requirements.txt", "Cargo.toml"] {
         world.write(file, "{}");
     }
     world.write(".npmrc", "registry=http://theirs.test/");
     world.cordon(&["init"]).ok().says("npm downloads from");
-    let hosts = json!([index.host(), "crates.test:443", "files.test:443", "index.test:443", "own.test:80"]);
+    let hosts =
+        json!([index.host(), "crates.test:443", "files.test:443", "index.test:443", "own.test:80"]);
     let config = world.read(".cordon/config.yaml");
     assert!(config.contains(&format!("\n  allow: {hosts}\n")), "{config}");
 
-    let fetch = || world.exec(&["--autonomy", "medium"], &format!("curl -f {}", index.url("/simple/pip")));
+    let fetch =
+        || world.exec(&["--autonomy", "medium"], &format!("curl -f {}", index.url("/simple/pip")));
     fetch().exits(22);
     world.cordon(&["trust"]).ok();
     fetch().ok();

@@ -14,35 +14,36 @@ const CURLS: [&str; 2] = ["curl -sS --fail-with-body", "curl -fsS --proxytunnel"
 
 #[test]
 fn an_allowed_host_is_reached_and_recorded() {
-hosts::each(Host::main(), |kind| {
-    let (world, site) = (kind.world(), Site::saying("hello"));
-    for curl in CURLS {
-        let ran = world.exec(&["--allow-host", &site.host()], &format!("{curl} {}", site.url("/")));
-        assert_eq!(ran.ok().stdout, "hello");
-        let connections = world.network_events("connection");
-        assert_eq!(connections.len(), 1);
-        assert_eq!(connections[0]["address"], site.host());
-    }
-});
+    hosts::each(Host::main(), |kind| {
+        let (world, site) = (kind.world(), Site::saying("hello"));
+        for curl in CURLS {
+            let ran =
+                world.exec(&["--allow-host", &site.host()], &format!("{curl} {}", site.url("/")));
+            assert_eq!(ran.ok().stdout, "hello");
+            let connections = world.network_events("connection");
+            assert_eq!(connections.len(), 1);
+            assert_eq!(connections[0]["address"], site.host());
+        }
+    });
 }
 
 #[test]
 fn an_unlisted_server_receives_nothing() {
-hosts::each(Host::main(), |kind| {
-    let (world, listed, unlisted) = (kind.world(), Site::saying("a"), Site::saying("b"));
-    let url = unlisted.url("/");
-    world.sh(&format!("curl -f {url}")).ok();
-    unlisted.take();
-    for level in ["low", "medium", "high"] {
-        let flags = ["--autonomy", level, "--allow-host", &listed.host()];
-        for curl in CURLS {
-            let ran = world.exec(&flags, &format!("{curl} {url}"));
-            assert_ne!(ran.says(&format!("--allow-host {}", unlisted.host())).code, Some(0));
+    hosts::each(Host::main(), |kind| {
+        let (world, listed, unlisted) = (kind.world(), Site::saying("a"), Site::saying("b"));
+        let url = unlisted.url("/");
+        world.sh(&format!("curl -f {url}")).ok();
+        unlisted.take();
+        for level in ["low", "medium", "high"] {
+            let flags = ["--autonomy", level, "--allow-host", &listed.host()];
+            for curl in CURLS {
+                let ran = world.exec(&flags, &format!("{curl} {url}"));
+                assert_ne!(ran.says(&format!("--allow-host {}", unlisted.host())).code, Some(0));
+            }
+            world.exec(&flags, &format!("! curl --noproxy '*' {url}")).ok();
         }
-        world.exec(&flags, &format!("! curl --noproxy '*' {url}")).ok();
-    }
-    assert_eq!(unlisted.take(), [""; 0]);
-});
+        assert_eq!(unlisted.take(), [""; 0]);
+    });
 }
 
 #[test]
@@ -77,23 +78,23 @@ fn large_bodies_and_many_connections_pass_unchanged() {
 
 #[test]
 fn a_named_loopback_port_is_forwarded_as_plain_tcp() {
-hosts::each(Host::main(), |kind| {
-    let (world, listener) = (kind.world(), TcpListener::bind("127.0.0.1:0").unwrap());
-    let port = listener.local_addr().unwrap().port();
-    let server = thread::spawn(move || {
-        let (mut client, mut heard) = (listener.accept().unwrap().0, String::new());
-        client.write_all(b"ready\n").unwrap();
-        client.read_to_string(&mut heard).unwrap();
-        listener.accept().unwrap().0.read_to_string(&mut heard).unwrap();
-        heard
+    hosts::each(Host::main(), |kind| {
+        let (world, listener) = (kind.world(), TcpListener::bind("127.0.0.1:0").unwrap());
+        let port = listener.local_addr().unwrap().port();
+        let server = thread::spawn(move || {
+            let (mut client, mut heard) = (listener.accept().unwrap().0, String::new());
+            client.write_all(b"ready\n").unwrap();
+            client.read_to_string(&mut heard).unwrap();
+            listener.accept().unwrap().0.read_to_string(&mut heard).unwrap();
+            heard
+        });
+        // The second connection is the last thing that it does, and must not be lost.
+        let to = format!("/dev/tcp/127.0.0.1/{port}");
+        let script = format!("exec 3<>{to}; read -r word <&3; echo $word >&3; echo bye >{to}");
+        let host = format!("localhost:{port}");
+        world.cordon(&["exec", "--allow-host", &host, "--", "bash", "-c", &script]).ok();
+        assert_eq!(server.join().unwrap(), "ready\nbye\n");
     });
-    // The second connection is the last thing that it does, and must not be lost.
-    let to = format!("/dev/tcp/127.0.0.1/{port}");
-    let script = format!("exec 3<>{to}; read -r word <&3; echo $word >&3; echo bye >{to}");
-    let host = format!("localhost:{port}");
-    world.cordon(&["exec", "--allow-host", &host, "--", "bash", "-c", &script]).ok();
-    assert_eq!(server.join().unwrap(), "ready\nbye\n");
-});
 }
 
 #[test]

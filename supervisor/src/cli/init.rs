@@ -28,7 +28,9 @@ impl Args {
         let path = project.root.join(PROJECT_FILE);
         let dirs = Dirs::from_env()?;
         let mut hosts = BTreeSet::new();
-        for (manager, found) in super::block_on(async { Ok(propose::hosts(&project, &dirs).await) })? {
+        for (manager, found) in
+            super::block_on(async { Ok(propose::hosts(&project, &dirs).await) })?
+        {
             output::tell(&match Vec::from_iter(found.iter().cloned()).join(", ") {
                 none if none.is_empty() => format!("cannot tell where {manager} downloads from"),
                 list => format!("{manager} downloads from {list}"),

@@ -8,6 +8,7 @@ mod audit;
 mod console;
 mod diff;
 mod discard;
+mod editor;
 mod exec;
 mod exit;
 mod explain;
@@ -19,6 +20,7 @@ mod ls;
 mod open;
 mod output;
 mod printer;
+mod profiles;
 mod resume;
 mod run;
 mod saved;
@@ -35,6 +37,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
+use crate::network::markdown;
 use crate::record::Store;
 use crate::workspace::Way;
 
@@ -73,6 +76,10 @@ enum Command {
     Approve(approve::Args),
     /// Refuse a waiting agent its call
     Deny(approve::Args),
+    /// List or edit the profiles that run other agents' CLIs
+    Profiles(profiles::Args),
+    #[command(name = markdown::SUBCOMMAND, hide = true)]
+    Markdown,
     /// Export what a run was allowed and what it did, or check that its record is intact
     Audit(audit::Args),
     /// List, check and write agent definitions
@@ -112,6 +119,10 @@ impl Command {
             Self::Send(args) => args.run(),
             Self::Approve(args) => args.run(true),
             Self::Deny(args) => args.run(false),
+            Self::Profiles(args) => args.run(),
+            Self::Markdown => markdown::convert_here(std::io::stdin(), std::io::stdout())
+                .map(|()| 0)
+                .context(|| "cannot convert the page"),
             Self::Audit(args) => args.run(),
             Self::Agents(args) => args.run(),
             Self::Explain(args) => args.run(),
