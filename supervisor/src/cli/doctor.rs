@@ -1,0 +1,78 @@
+//! `cordon doctor`: builds a real sandbox, and reports what keeps each promise on this host.
+
+use std::time::Duration;
+
+use cordon_ipc::tools::Command;
+use cordon_sandbox::{Confinement, Mode, Network};
+use serde_json::{Map, Value, json};
+
+use super::{block_on, output};
+use crate::error::{Error, Result};
+use crate::worker::client::Client;
+use crate::worker::warden::{Enforcement, Host, Starting};
+use crate::worker::{confined, system};
+
+/// What an agent finds different without namespaces.
+const DIFFERENCES: &[&str] = &[
+    "/tmp is closed; programs must use $TMPDIR",
+    "the worktree is at its own path, not the checkout's",
+    "loopback ports are shared with the host and other agents, and local programs can connect to them",
+    "there is no UDP",
+];
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Print one object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let (host, enforcement) = block_on(trial())?;
+        let mut promises = enforcement.promises();
+        promises.push(("repository", "a private git directory; the checkout is never writable".into()));
+        promises.push(("resources", crate::resources::mechanism()));
+        let kernel = nix::sys::utsname::uname().map(|name| name.release().display().to_string()).unwrap_or_default();
+        let differences = if host.mode == Mode::Brokered { DIFFERENCES } else { &[] };
+        if self.json {
+            let promises: Map<_, _> = promises.into_iter().map(|(id, how)| (id.into(), Value::from(how))).collect();
+            output::json(&json!({
+                "kernel": kernel,
+                "mode": host.mode,
+                "landlock_abi": host.landlock_abi,
+                "no_namespaces": host.no_namespaces,
+                "promises": promises,
+                "differences": differences,
+            }))?;
+            return Ok(0);
+        }
+        let mode = match &host.no_namespaces {
+            None => "with namespaces".to_owned(),
+            Some(why) => format!("brokered, as namespaces do not work here ({why})"),
+        };
+        let rows: Vec<_> = promises.into_iter().map(|(id, how)| [id.to_owned(), how]).collect();
+        let mut report = format!("Linux {kernel} keeps every promise: {mode}.\n\n{}", output::table(&rows));
+        if !differences.is_empty() {
+            report += &format!("\nWithout namespaces:\n- {}\n", differences.join("\n- "));
+        }
+        output::text(&report).map(|()| 0)
+    }
+}
+
+/// Runs one command in a sandbox, from start to proven end.
+async fn trial() -> Result<(Host, Enforcement)> {
+    let mut starting = Starting::spawn(None)?;
+    let host = starting.host().await?;
+    let network = Network::Loopback { doors: vec![0] };
+    let confinement = Confinement { grants: system::grants().collect(), scratch: None, exec: true, network };
+    let sandbox = starting.confine(&confinement).await?;
+    let command = Command { argv: ["/bin/sh", "-c", ":"].map(Into::into).into(), cwd: "/".into(), ..Command::default() };
+    let ran = confined::capture(&Client::new(sandbox.tools), command, &[]).await?;
+    sandbox.warden.stop(Duration::ZERO, std::future::pending()).await?;
+    if !ran.status.success() {
+        let said = String::from_utf8_lossy(&ran.stderr);
+        return Err(Error::cannot_enforce(format!("/bin/sh does not run in the sandbox: {}", said.trim())));
+    }
+    Ok((host, sandbox.enforcement))
+}
