@@ -1,8 +1,8 @@
 //! The warden channel, between the supervisor and the trusted half of a worker.
 //!
-//! 1. The supervisor sends descriptors: the tool channel, then any that is to be held.
+//! 1. The supervisor sends the tool channel's descriptor.
 //! 2. The worker sends [`PROTOCOL`](crate::PROTOCOL), then a `Result` that describes the host.
-//! 3. The supervisor sends a confinement.
+//! 3. The supervisor sends any descriptor that is to be held, then a confinement.
 //! 4. The warden sends a `Result` of what it enforced, then the doors' descriptors.
 //! 5. The supervisor may send [`Terminate`]. Closing its side, at any step, kills the whole tree.
 //! 6. The worker sends [`Spent`] once every process is dead.

@@ -11,7 +11,7 @@ use nix::sys::prctl;
 use nix::sys::signal::SigSet;
 use nix::unistd::{Pid, getegid, geteuid, setsid};
 
-use crate::broker::{self, Broker, Leftovers, Sockets};
+use crate::broker::{self, Broker, Sockets};
 use crate::confinement::{Confinement, Mode, Network};
 use crate::enforcement::{Enforcement, Host};
 use crate::error::{Doing, Error, Result};
@@ -20,14 +20,17 @@ use crate::mounts::Root;
 use crate::seccomp::{self, Policy};
 use crate::{descriptors, namespaces, privileges, process, ruleset, tree};
 
-/// All that can be built before the confinement is known. The process that holds it is the warden.
+/// A sandbox whose mode is settled. The process that holds it is the warden.
 pub struct Sandbox {
     pub host: Host,
     root: Option<Root>,
     copies_descriptors: bool,
 }
 
-/// The two sides of [`Sandbox::enter`].
+/// All that can be built before the confinement is known.
+pub struct Furnished(Sandbox);
+
+/// The two sides of [`Furnished::enter`].
 pub enum Entered {
     /// The new process, which is confined.
     Inside,
@@ -35,7 +38,7 @@ pub enum Entered {
         confined: Pid,
         enforcement: Enforcement,
         doors: Vec<TcpListener>,
-        leftovers: Leftovers,
+        broker: Option<Box<Broker>>,
     },
 }
 
@@ -46,7 +49,7 @@ impl Sandbox {
         let landlock_abi = ruleset::abi(landlock_cap)?;
         let (user, group) = (geteuid(), getegid());
         let (mode, flags) = match no_namespaces {
-            None => (Mode::Namespaces, namespaces::ALL),
+            None => (Mode::Namespaces, namespaces::check_network_allowed().map(|()| namespaces::FIRST)?),
             Some(_) => (Mode::Brokered, CloneFlags::empty()),
         };
         if process::fork(flags)?.is_some() {
@@ -64,21 +67,29 @@ impl Sandbox {
                     ));
                 }
                 namespaces::map_ids(user, group)?;
-                namespaces::raise_loopback()?;
-                root = Some(Root::prepare()?);
+                root = Some(Root::new()?);
             }
             Ok(Self { host: Host { mode, landlock_abi, no_namespaces }, root, copies_descriptors })
         };
         Ok(Some(prepare()))
     }
 
-    /// Forks the first confined process. The warden stays outside Landlock and seccomp.
+    /// The steps that neither decide the mode nor depend on the confinement.
+pub fn furnish(self) -> Result<Furnished> {
+    if let Some(root) = &self.root {
+        namespaces::isolate()?;
+        root.furnish()?;
+    }
+    Ok(Furnished(self))
+}
+}
+
+impl Furnished {
+/// Forks the first confined process. The warden stays outside Landlock and seccomp.
     pub fn enter(self, confinement: &Confinement) -> Result<Entered> {
-        let Self { host, root, copies_descriptors } = self;
+        let Sandbox { host, root, copies_descriptors } = self.0;
         let layout = Layout::of(confinement, host.mode)?;
-        if let Some(root) = root {
-            root.enter(&layout)?;
-        }
+        
         let mut sockets = Sockets::new(host.mode, copies_descriptors);
         let doors = match &confinement.network {
             Network::None => Vec::new(),
@@ -87,8 +98,7 @@ impl Sandbox {
             }
         };
         let ruleset = ruleset::build(&host, &layout)?;
-        // The warden acts for the agent, so it keeps no more privilege than the agent has.
-        privileges::drop_all()?;
+        root.iter().try_for_each(Root::enter)?;
 
         let enforcement = Enforcement {
             mode: host.mode,
@@ -100,23 +110,25 @@ impl Sandbox {
         let policy = Policy { enforcement: &enforcement, copies_descriptors, root_group };
         let (outside, mut inside) = UnixStream::pair().doing("make a socket pair")?;
         let Some(confined) = process::fork(CloneFlags::empty())? else {
-            if let Err(error) = restrict_self(ruleset, policy, &inside) {
-                let _ = descriptors::send(inside.as_fd(), &[])
+            drop(root);
+if let Err(error) = restrict_self(ruleset, policy, &inside) {
+                let _ = descriptors::send(inside.as_fd(), None::<OwnedFd>.as_slice())
                     .and_then(|()| inside.write_all(error.0.as_bytes()));
                 process::exit(1);
             }
             return Ok(Entered::Inside);
         };
         drop(inside);
-        let listener = await_restriction(outside)?;
+// The child restricts itself meanwhile, and runs nothing until it is asked to.
+root.into_iter().try_for_each(|root| root.fill(&layout))?;
+// The warden acts for the agent, so it keeps no more privilege than the agent has.
+privileges::drop_all()?;
+let listener = await_restriction(outside)?;
         if policy.needs_broker() {
             broker::check_reach(confined)?;
         }
-        let leftovers = match listener {
-            Some(listener) => Broker::new(layout, root_group, sockets).start(listener)?,
-            None => Leftovers::default(),
-        };
-        Ok(Entered::Warden { confined, enforcement, doors, leftovers })
+let broker = listener.map(|listener| Broker::new(listener, layout, root_group, sockets).into());
+Ok(Entered::Warden { confined, enforcement, doors, broker })
     }
 }
 
@@ -124,9 +136,10 @@ fn restrict_self(ruleset: RulesetCreated, policy: Policy, warden: &UnixStream) -
     // No process group then holds both the warden and something confined.
     setsid().doing("leave the warden's session")?;
     SigSet::empty().thread_set_mask().doing("unblock signals")?;
-    ruleset.restrict_self().doing("enter the Landlock domain")?;
+    privileges::drop_all()?;
+ruleset.restrict_self().doing("enter the Landlock domain")?;
     let listener = seccomp::install(policy)?;
-    descriptors::send(warden.as_fd(), listener.as_ref().map(AsFd::as_fd).as_slice())
+    descriptors::send(warden.as_fd(), listener.as_slice())
         .doing("answer the warden")
 }
 

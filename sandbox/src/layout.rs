@@ -2,7 +2,10 @@
 
 use std::fs;
 use std::io::ErrorKind;
+use std::os::fd::OwnedFd;
 use std::path::{Component, Path, PathBuf};
+
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
 
 use crate::confinement::{Access, Confinement, Grant, Mode};
 use crate::error::{Doing, Error, Result};
@@ -78,9 +81,23 @@ impl Layout {
         Ok(())
     }
 
-    pub fn writable(&self) -> impl Iterator<Item = &Path> {
+    /// For a path deep in the private /tmp, the folder at the top of it. That gets a file system of
+/// its own, so that the folders on the way are not made on disk, or mistaken for the agent's.
+pub fn shelf<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+    let shelf = path.ancestors().skip(1).find(|above| above.parent() == Some(Path::new("/tmp")))?;
+    let nearest = self.grants.iter().rfind(|grant| shelf.starts_with(&grant.at))?;
+    (Some(&nearest.source) == self.scratch.as_ref() && nearest.at != shelf).then_some(shelf)
+}
+
+pub fn writable(&self) -> impl Iterator<Item = &Path> {
         self.grants.iter().filter(|grant| grant.access == Access::Write).map(|grant| &*grant.at)
     }
+}
+
+/// Fails if the path leads through a link.
+pub fn pin_real(path: &Path) -> nix::Result<OwnedFd> {
+    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    openat2(AT_FDCWD, path, how)
 }
 
 fn is_plain(path: &Path) -> bool {
@@ -92,7 +109,11 @@ fn is_plain(path: &Path) -> bool {
 /// Nothing, for a path that is not there or that this user cannot reach.
 fn resolve(path: &Path) -> Result<Option<PathBuf>> {
     use ErrorKind::{NotADirectory, NotFound, PermissionDenied};
-    match fs::canonicalize(path) {
+    // Most paths hold no link, and one call shows it.
+if is_plain(path) && pin_real(path).is_ok() {
+    return Ok(Some(path.components().collect()));
+}
+match fs::canonicalize(path) {
         Err(error) if matches!(error.kind(), NotFound | NotADirectory | PermissionDenied) => {
             Ok(None)
         }

@@ -18,8 +18,8 @@ mod seccomp;
 pub mod terminal;
 pub mod tree;
 
-pub use broker::Leftovers;
+pub use broker::{Broker, Leftovers};
 pub use confinement::{Access, Confinement, Grant, Mode, Network};
 pub use enforcement::{Enforcement, Host};
-pub use enter::{Entered, Sandbox};
+pub use enter::{Entered, Furnished, Sandbox};
 pub use error::{Doing, Error, Result};

@@ -34,53 +34,58 @@ pub struct Root {
 }
 
 impl Root {
-    /// Mounts what every sandbox has. Hosts that only seem to allow namespaces fail here.
-    pub fn prepare() -> Result<Self> {
+    /// Hosts that only seem to allow namespaces fail here.
+    pub fn new() -> Result<Self> {
         let host = open("/", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()).doing("open /")?;
         let own = empty_tmpfs().doing("mount a tmpfs")?;
-        attach(own.as_fd(), Path::new("/"))
-            .and_then(|()| fchdir(&own))
-            .doing("mount a private root")?;
-        let root = Self { host, own };
+        attach(own.as_fd(), Path::new("/")).and_then(|()| fchdir(&own)).doing("mount a private root")?;
         // Read-only, because root can change some of /proc with no capability.
-        mount_new("proc", "proc", MsFlags::MS_RDONLY | MsFlags::MS_NOEXEC, "")?;
-        mount_new("devpts", "dev/pts", MsFlags::MS_NOEXEC, "ptmxmode=0666,mode=0600")?;
+        mount_new("proc", "proc".as_ref(), MsFlags::MS_RDONLY | MsFlags::MS_NOEXEC, "")?;
+        Ok(Self { host, own })
+    }
+
+    /// Mounts what every sandbox has.
+    pub fn furnish(&self) -> Result<()> {
+        mount_new("devpts", "dev/pts".as_ref(), MsFlags::MS_NOEXEC, "ptmxmode=0666,mode=0600")?;
+        mount_new("tmpfs", "dev/shm".as_ref(), MsFlags::MS_NODEV, "mode=1777")?;
         for device in DEVICES {
-            root.bind(&Grant {
-                source: device.into(),
-                at: device[1..].into(),
-                access: Access::Read,
-            })?;
+            self.bind(&Grant { source: device.into(), at: device[1..].into(), access: Access::Read })?;
         }
         // This file names the keys in the caller's keyrings.
         if Path::new("proc/keys").exists() {
-            root.bind(&Grant {
-                source: "/dev/null".into(),
-                at: "proc/keys".into(),
-                access: Access::Read,
-            })?;
+            self.bind(&Grant { source: "/dev/null".into(), at: "proc/keys".into(), access: Access::Read })?;
         }
-        LINKS.iter().try_for_each(|(link, target)| symlink(target, link)).doing("fill /dev")?;
-        Ok(root)
+        LINKS.iter().try_for_each(|(link, target)| symlink(target, link)).doing("fill /dev")
     }
 
-    /// The root changes first, so that a link on the way to a mount point cannot lead to the host.
     /// No way back is left: that would take a capability or a descriptor, and Landlock grants
-    /// nothing out there. `pivot_root` would add a wait for the kernel to unmount the host.
-    pub fn enter(self, layout: &Layout) -> Result<()> {
-        chroot(".").doing("enter the private root")?;
-        if layout.scratch.is_some() {
-            mount_new("tmpfs", "/dev/shm", MsFlags::MS_NODEV, "mode=1777")?;
-        }
-        layout.grants.iter().try_for_each(|grant| self.bind(grant))?;
+    /// nothing else out there. `pivot_root` would add a wait for the kernel to unmount the host.
+    pub fn enter(&self) -> Result<()> {
+        chroot(".").doing("enter the private root")
+    }
+
+    /// Follows [`Root::enter`], so that a link on the way to a mount point cannot lead to the host.
+    pub fn fill(self, layout: &Layout) -> Result<()> {
+        let mut shelves = Vec::new();
+        let mut shelve = |path| match layout.shelf(path) {
+            Some(shelf) if !shelves.contains(&shelf) => {
+                shelves.push(shelf);
+                mount_new("tmpfs", shelf, MsFlags::MS_NODEV, "mode=755")
+            }
+            _ => Ok(()),
+        };
+        layout.grants.iter().try_for_each(|grant| shelve(&grant.at).and_then(|()| self.bind(grant)))?;
         for (link, target) in &layout.links {
+            shelve(link)?;
             match with_parents(link, || symlink(target, link)) {
                 // Another grant shows the host's own link.
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
                 made => made.doing(format_args!("link {}", link.display()))?,
             }
         }
-        restrict(self.own.as_fd(), libc::MOUNT_ATTR_RDONLY, 0).doing("make the root read-only")
+        let pin = |shelf| open(shelf, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty());
+        let mut own = shelves.into_iter().map(pin).chain([Ok(self.own)]);
+        own.try_for_each(|mount| restrict(mount?.as_fd(), libc::MOUNT_ATTR_RDONLY, 0)).doing("make the root read-only")
     }
 
     fn bind(&self, grant: &Grant) -> Result<()> {
@@ -114,7 +119,7 @@ fn with_parents(path: &Path, make: impl Fn() -> io::Result<()>) -> io::Result<()
     }
 }
 
-fn mount_new(kind: &str, at: &str, flags: MsFlags, options: &str) -> Result<()> {
+fn mount_new(kind: &str, at: &Path, flags: MsFlags, options: &str) -> Result<()> {
     fs::create_dir_all(at)
         .and_then(|()| {
             Ok(mount(Some(kind), at, Some(kind), flags | MsFlags::MS_NOSUID, Some(options))?)

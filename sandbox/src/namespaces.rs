@@ -1,20 +1,26 @@
-//! Sets up the user and network namespaces that a warden was forked into.
+//! Sets up a warden's user, network and IPC namespaces.
 
 use std::fs;
 use std::os::fd::AsRawFd;
 
 use nix::errno::Errno;
-use nix::sched::CloneFlags;
+use nix::sched::{CloneFlags, unshare};
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, socket};
 use nix::unistd::{Gid, Uid};
 
-use crate::error::{Doing, Result};
+use crate::error::{Doing, Error, Result};
 
-pub const ALL: CloneFlags = CloneFlags::CLONE_NEWUSER
-    .union(CloneFlags::CLONE_NEWNS)
-    .union(CloneFlags::CLONE_NEWPID)
-    .union(CloneFlags::CLONE_NEWNET)
-    .union(CloneFlags::CLONE_NEWIPC);
+/// Those that a warden is forked into. The costly ones follow while the supervisor is at work.
+pub const FIRST: CloneFlags = CloneFlags::CLONE_NEWUSER.union(CloneFlags::CLONE_NEWNS).union(CloneFlags::CLONE_NEWPID);
+
+/// Hardened hosts switch network namespaces off, and leave the others on.
+pub fn check_network_allowed() -> Result<()> {
+    const LIMIT: &str = "/proc/sys/user/max_net_namespaces";
+    match fs::read(LIMIT).doing(format_args!("read {LIMIT}"))?.as_slice() {
+        b"0\n" => Err(Error("user.max_net_namespaces is 0".into())),
+        _ => Ok(()),
+    }
+}
 
 /// The user keeps their own ids, and no others exist.
 pub fn map_ids(user: Uid, group: Gid) -> Result<()> {
@@ -24,7 +30,9 @@ pub fn map_ids(user: Uid, group: Gid) -> Result<()> {
         .doing("map ids in a user namespace")
 }
 
-pub fn raise_loopback() -> Result<()> {
+/// Leaves the host's network and IPC for ones that hold only a loopback.
+pub fn isolate() -> Result<()> {
+unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC).doing("make network and IPC namespaces; see user.max_net_namespaces")?;
     let handle = socket(AddressFamily::Inet, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)
         .doing("open a socket in a network namespace")?;
     let mut request = libc::ifreq {

@@ -7,13 +7,13 @@ use landlock::{
     RulesetAttr, RulesetCreated, RulesetCreatedAttr, Scope,
 };
 use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+
 use nix::sys::stat::fstat;
 
 use crate::confinement::{Access, Mode};
 use crate::enforcement::Host;
 use crate::error::{Doing, Error, Result};
-use crate::layout::{DEVICES, Layout};
+use crate::layout::{DEVICES, Layout, pin_real};
 
 /// The first that lets a file move between folders.
 const OLDEST: u32 = 2;
@@ -41,7 +41,8 @@ pub fn abi(cap: u32) -> Result<u32> {
     Err(Error(problem))
 }
 
-/// With namespaces, the private root must have been entered.
+/// Rules bind to files, wherever those are mounted later. With namespaces, the current folder must
+/// be the private root.
 pub fn build(host: &Host, layout: &Layout) -> Result<RulesetCreated> {
     let abi = ABI::from(host.landlock_abi.cast_signed());
     let mut ruleset = handling(host, abi).doing("create a Landlock ruleset")?;
@@ -52,19 +53,19 @@ pub fn build(host: &Host, layout: &Layout) -> Result<RulesetCreated> {
         & !(AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::ResolveUnix);
     let mut allow =
         |path: &Path, rights| allow(&mut ruleset, path, rights & AccessFs::from_all(abi), abi);
-    layout.writable().try_for_each(|path| allow(path, write))?;
+    let sources = |access| layout.grants.iter().filter(move |grant| grant.access == access).map(|grant| &grant.source);
+sources(Access::Write).try_for_each(|path| allow(path, write))?;
     match host.mode {
         Mode::Namespaces => {
             // The private root holds nothing but what may be read.
-            allow(Path::new("/"), read)?;
-            allow(Path::new("/dev/pts"), device)?;
+            allow(Path::new("."), read)?;
+            allow(Path::new("dev/pts"), device)?;
             if layout.scratch.is_some() {
-                allow(Path::new("/dev/shm"), write)?;
+                allow(Path::new("dev/shm"), write)?;
             }
         }
         Mode::Brokered => {
-            let mut readable = layout.grants.iter().filter(|grant| grant.access == Access::Read);
-            readable.try_for_each(|grant| allow(&grant.at, read))?;
+            sources(Access::Read).try_for_each(|path| allow(path, read))?;
             // Its files are opened by the broker, which can tell whose they are.
             allow(Path::new("/proc"), AccessFs::ReadDir.into())?;
         }
@@ -95,11 +96,8 @@ fn allow(
     abi: ABI,
 ) -> Result<()> {
     // The path was resolved a moment ago. A link in it now would be a swap.
-    let how = OpenHow::new()
-        .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
-        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
     let step = format_args!("grant {}", path.display());
-    let pinned = openat2(AT_FDCWD, path, how).doing(step)?;
+    let pinned = pin_real(path).doing(step)?;
     if fstat(&pinned).doing(step)?.st_mode & libc::S_IFMT != libc::S_IFDIR {
         rights &= AccessFs::from_file(abi);
     }

@@ -35,6 +35,7 @@ use crate::layout::Layout;
 use crate::seccomp::syscalls::{OPENS, SIGNALS, SYSTEM_V};
 
 pub struct Broker {
+listener: Arc<Listener>,
     layout: Layout,
     root_group: Option<u32>,
     sockets: Sockets,
@@ -43,19 +44,20 @@ pub struct Broker {
 }
 
 impl Broker {
-    pub fn new(layout: Layout, root_group: Option<u32>, sockets: Sockets) -> Self {
+    pub(crate) fn new(listener: OwnedFd, layout: Layout, root_group: Option<u32>, sockets: Sockets) -> Self {
         let devices = Devices::new(layout.scratch.clone());
-        Self { layout, root_group, sockets, devices, system_v: SystemV::default() }
+        let listener = Listener::new(listener).into();
+Self { listener, layout, root_group, sockets, devices, system_v: SystemV::default() }
     }
 
     /// On a thread, so that a call that blocks cannot keep the warden from ending the tree.
-    pub fn start(mut self, listener: OwnedFd) -> Result<Leftovers> {
+    pub fn start(mut self) -> Result<Leftovers> {
         let leftovers = self.system_v.leftovers();
         let serve = move || {
             let _ = getrlimit(Resource::RLIMIT_NOFILE)
                 .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
-            let listener = Arc::new(Listener::new(listener));
-            while let Some(call) = listener.next() {
+            
+            while let Some(call) = self.listener.next() {
                 let answer = self.answer(&call);
                 call.answer(answer);
             }

@@ -32,7 +32,6 @@ type Objects = Arc<Mutex<HashMap<(Kind, c_int), key_t>>>;
 pub struct SystemV(Objects);
 
 /// What the agent made that would outlast its processes. Dropping this removes it.
-#[derive(Default)]
 pub struct Leftovers(Objects);
 
 impl SystemV {

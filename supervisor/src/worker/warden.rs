@@ -3,19 +3,21 @@
 use std::net::TcpListener;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::net::UnixStream as StdStream;
-use std::process::Stdio;
+use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 use std::{env, io};
 
 use cordon_ipc::PROTOCOL;
 pub use cordon_ipc::warden::Spent;
 use cordon_ipc::warden::Terminate;
-use cordon_sandbox::{Confinement, descriptors};
+use cordon_sandbox::{Confinement, descriptors, terminal};
 pub use cordon_sandbox::{Enforcement, Host};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
+use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
-use tokio::process::Command;
+
 
 use super::{channel, locate};
 use crate::error::{Context, Error, Result};
@@ -25,6 +27,15 @@ const LANDLOCK_CAP: &str = "CORDON_LANDLOCK_ABI";
 /// How long killed processes may take to die. One that waits on a dead disk never does.
 const DYING: Duration = Duration::from_secs(60);
 const REINSTALL: &str = "reinstall cordon, which installs both programs";
+
+static AHEAD: Mutex<Option<Spawned>> = Mutex::new(None);
+
+/// A worker's first process, and our ends of its two channels.
+struct Spawned {
+    child: Child,
+    channel: StdStream,
+    tools: StdStream,
+}
 
 /// A worker that is building its namespaces, and awaits its confinement.
 pub struct Starting {
@@ -49,30 +60,25 @@ pub struct Warden {
 }
 
 impl Starting {
+    /// Starts the worker that the next [`Self::spawn`] will use, so that it boots while this process
+    /// reads its config. This needs no runtime. That call reports any failure.
+    pub fn ahead() {
+        *AHEAD.lock() = Spawned::new().ok();
+    }
+
     /// Returns at once. `hold` stays open until the whole tree is dead, and nothing confined gets it.
     pub fn spawn(hold: Option<BorrowedFd>) -> Result<Self> {
-        let (program, cap) = (locate::worker()?, landlock_cap()?);
-        let spawn = || -> io::Result<Self> {
-            let ((channel, far_channel), (tools, far_tools)) = (pair()?, pair()?);
-            let handed: Vec<_> = [far_tools.as_fd()].into_iter().chain(hold).collect();
-            descriptors::send(channel.as_fd(), &handed)?;
-            let mut command = Command::new(&program);
-            command
-                .arg(cap.to_string())
-                .env_clear()
-                .stdin(far_channel)
-                .stdout(Stdio::null())
-                .stderr(Stdio::null());
-            // tokio reaps a child whose handle was dropped.
-            let pid = command.spawn()?.id().ok_or(io::ErrorKind::NotFound)?;
-            Ok(Self { warden: Warden { pid, channel }, tools, host: None })
+        let ahead = AHEAD.lock().take();
+        let Spawned { child, channel, tools } = ahead.map_or_else(Spawned::new, Ok)?;
+        // A worker that has gone says why when it is asked about the host.
+        let _ = descriptors::send(channel.as_fd(), hold.as_slice());
+        let pid = child.id();
+        let adopt = || -> io::Result<Self> {
+            let [channel, tools] = [channel, tools].map(UnixStream::from_std);
+            reap_later(child)?;
+            Ok(Self { warden: Warden { pid, channel: channel? }, tools: tools?, host: None })
         };
-        spawn().map_err(|cause| match cause.kind() {
-            io::ErrorKind::NotFound => {
-                Error::failed(format!("{} is missing; {REINSTALL}", program.display()))
-            }
-            _ => Error::failed(format!("cannot start {}: {cause}", program.display())),
-        })
+        adopt().context(|| "cannot follow the worker")
     }
 
     /// The process that all the worker's others descend from.
@@ -150,11 +156,38 @@ impl Warden {
     }
 }
 
+impl Spawned {
+    fn new() -> Result<Self> {
+        let (program, cap) = (locate::worker()?, landlock_cap()?);
+        let spawn = || -> io::Result<Self> {
+            let ((channel, far_channel), (tools, far_tools)) = (pair()?, pair()?);
+            descriptors::send(channel.as_fd(), &[far_tools])?;
+            let mut command = Command::new(&program);
+            command.arg(cap.to_string()).env_clear().stdin(far_channel).stdout(Stdio::null()).stderr(Stdio::null());
+            Ok(Self { child: command.spawn()?, channel, tools })
+        };
+        spawn().map_err(|cause| match cause.kind() {
+            io::ErrorKind::NotFound => Error::failed(format!("{} is missing; {REINSTALL}", program.display())),
+            _ => Error::failed(format!("cannot start {}: {cause}", program.display())),
+        })
+    }
+}
+
+/// Nobody waits for this: a worker reports its tree dead before the kernel has cleared up after it.
+fn reap_later(mut child: Child) -> io::Result<()> {
+    let exit = AsyncFd::with_interest(terminal::exit_of(&child)?, Interest::READABLE)?;
+    tokio::spawn(async move {
+        let _ = exit.readable().await;
+        child.try_wait()
+    });
+    Ok(())
+}
+
 /// Our end, and the worker's, which blocks.
-fn pair() -> io::Result<(UnixStream, OwnedFd)> {
+fn pair() -> io::Result<(StdStream, OwnedFd)> {
     let (near, far) = StdStream::pair()?;
     near.set_nonblocking(true)?;
-    Ok((UnixStream::from_std(near)?, far.into()))
+    Ok((near, far.into()))
 }
 
 fn landlock_cap() -> Result<u32> {

@@ -1,11 +1,12 @@
 //! The keeper: finds the mode that works by starting a warden in it, then outlives that warden.
 
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 use std::time::Duration;
 
 use cordon_ipc::frame;
-use cordon_sandbox::{Doing, Error, Result, Sandbox, process, tree};
+use cordon_sandbox::{Doing, Error, Result, Sandbox, descriptors, process, tree};
 use nix::sys::prctl;
 
 use super::{Handed, spent, watch};
@@ -24,11 +25,12 @@ pub fn keep(handed: Handed, landlock_cap: u32) -> ExitCode {
             Err(Error(why)) => no_namespaces = Some(why),
         }
     };
-    let Handed { mut channel, tools, hold } = handed;
+    let Handed { mut channel, tools } = handed;
     drop(tools);
     // Under another name, it survives a kill that is aimed at every worker by name.
     let _ = prctl::set_name(c"sandbox-keeper");
-    let spent = frame::read(&mut lifeline).unwrap_or_else(|_| {
+    let hold = descriptors::receive(lifeline.as_fd());
+let spent = frame::read(&mut lifeline).unwrap_or_else(|_| {
         tree::end(Duration::MAX);
         spent()
     });

@@ -5,7 +5,7 @@ mod keeper;
 mod watch;
 
 use std::io;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 use std::os::unix::net::UnixStream;
 use std::process::ExitCode;
 
@@ -17,8 +17,7 @@ use cordon_sandbox::{Doing, Error, Host, Result, descriptors, process, tree};
 struct Handed {
     channel: UnixStream,
     tools: UnixStream,
-    /// Stays open until the tree is dead.
-    hold: Option<OwnedFd>,
+    
 }
 
 /// The warden channel is standard input. The one argument is the newest Landlock ABI to use.
@@ -42,9 +41,8 @@ impl Handed {
             let channel = io::stdin().as_fd().try_clone_to_owned()?;
             // Standard error is /dev/null. Nothing confined may find the channel on descriptor 0.
             nix::unistd::dup2_stdin(io::stderr())?;
-            let mut received = descriptors::receive(channel.as_fd())?.into_iter();
-            let tools = received.next().ok_or(io::ErrorKind::InvalidData)?;
-            Ok(Self { channel: channel.into(), tools: tools.into(), hold: received.next() })
+            let tools = descriptors::receive(channel.as_fd())?.pop().ok_or(io::ErrorKind::InvalidData)?;
+            Ok(Self { channel: channel.into(), tools: tools.into() })
         };
         receive().doing("hear from the supervisor")
     }

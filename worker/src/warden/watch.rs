@@ -1,6 +1,6 @@
 //! The warden: starts the tool server in the sandbox, reaps, and ends the tree.
 
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
@@ -23,26 +23,25 @@ const PATIENCE: Duration = Duration::from_secs(1);
 const LOOKS: (Duration, Duration) = (Duration::from_micros(200), Duration::from_millis(20));
 
 pub fn run(sandbox: Sandbox, handed: Handed, mut keeper: UnixStream) -> ! {
-    let Handed { mut channel, tools, hold } = handed;
+    let Handed { mut channel, tools } = handed;
     let _ = frame::write(&mut channel, &Ok::<_, Error>(&sandbox.host));
-    let mut leftovers = None;
-    if let Ok(confinement) = frame::read::<Confinement>(&mut channel) {
-        match sandbox.enter(&confinement) {
+    let (furnished, mut hold, mut leftovers) = (sandbox.furnish(), Vec::new(), None);
+    if let Some(confinement) = await_confinement(&channel, &keeper, &mut hold) {
+        match furnished.and_then(|sandbox| sandbox.enter(&confinement)) {
             Ok(Entered::Inside) => {
                 drop((channel, hold, keeper, confinement));
                 server::serve(tools);
                 process::exit(0);
             }
-            Ok(Entered::Warden { confined, enforcement, doors, leftovers: made }) => {
-                leftovers = Some(made);
+            Ok(Entered::Warden { confined, enforcement, doors, broker }) => {
                 drop(tools);
                 let _ = frame::write(&mut channel, &Ok::<_, Error>(enforcement));
-                let _ = descriptors::send(
-                    channel.as_fd(),
-                    &doors.iter().map(AsFd::as_fd).collect::<Vec<_>>(),
-                );
+                let _ = descriptors::send(channel.as_fd(), &doors);
                 drop(doors);
-                let _ = watch(&channel, &keeper, confined);
+                if let Ok(started) = broker.map(|broker| broker.start()).transpose() {
+                    leftovers = started;
+                    let _ = watch(&channel, &keeper, confined);
+                }
             }
             Err(error) => _ = frame::write(&mut channel, &Err::<Enforcement, _>(error)),
         }
@@ -50,10 +49,16 @@ pub fn run(sandbox: Sandbox, handed: Handed, mut keeper: UnixStream) -> ! {
     if tree::end(PATIENCE) {
         drop((leftovers, hold));
         // The keeper passes this on once it has let go too.
-        let _ =
-            frame::write(&mut keeper, &spent()).or_else(|_| frame::write(&mut channel, &spent()));
+        let _ = frame::write(&mut keeper, &spent()).or_else(|_| frame::write(&mut channel, &spent()));
     }
     process::exit(0)
+}
+
+/// First receives what is to stay open until the tree is dead, and shares it with the keeper.
+fn await_confinement(mut channel: &UnixStream, keeper: &UnixStream, hold: &mut Vec<OwnedFd>) -> Option<Confinement> {
+    *hold = descriptors::receive(channel.as_fd()).ok()?;
+    descriptors::send(keeper.as_fd(), hold).ok()?;
+    frame::read(&mut channel).ok()
 }
 
 /// Returns when it is time to kill whatever is left.
