@@ -49,7 +49,9 @@ impl Sandbox {
         let landlock_abi = ruleset::abi(landlock_cap)?;
         let (user, group) = (geteuid(), getegid());
         let (mode, flags) = match no_namespaces {
-            None => (Mode::Namespaces, namespaces::check_network_allowed().map(|()| namespaces::FIRST)?),
+            None => {
+                (Mode::Namespaces, namespaces::check_network_allowed().map(|()| namespaces::FIRST)?)
+            }
             Some(_) => (Mode::Brokered, CloneFlags::empty()),
         };
         if process::fork(flags)?.is_some() {
@@ -75,21 +77,21 @@ impl Sandbox {
     }
 
     /// The steps that neither decide the mode nor depend on the confinement.
-pub fn furnish(self) -> Result<Furnished> {
-    if let Some(root) = &self.root {
-        namespaces::isolate()?;
-        root.furnish()?;
+    pub fn furnish(self) -> Result<Furnished> {
+        if let Some(root) = &self.root {
+            namespaces::isolate()?;
+            root.furnish()?;
+        }
+        Ok(Furnished(self))
     }
-    Ok(Furnished(self))
-}
 }
 
 impl Furnished {
-/// Forks the first confined process. The warden stays outside Landlock and seccomp.
+    /// Forks the first confined process. The warden stays outside Landlock and seccomp.
     pub fn enter(self, confinement: &Confinement) -> Result<Entered> {
         let Sandbox { host, root, copies_descriptors } = self.0;
         let layout = Layout::of(confinement, host.mode)?;
-        
+
         let mut sockets = Sockets::new(host.mode, copies_descriptors);
         let doors = match &confinement.network {
             Network::None => Vec::new(),
@@ -111,7 +113,7 @@ impl Furnished {
         let (outside, mut inside) = UnixStream::pair().doing("make a socket pair")?;
         let Some(confined) = process::fork(CloneFlags::empty())? else {
             drop(root);
-if let Err(error) = restrict_self(ruleset, policy, &inside) {
+            if let Err(error) = restrict_self(ruleset, policy, &inside) {
                 let _ = descriptors::send(inside.as_fd(), None::<OwnedFd>.as_slice())
                     .and_then(|()| inside.write_all(error.0.as_bytes()));
                 process::exit(1);
@@ -119,16 +121,17 @@ if let Err(error) = restrict_self(ruleset, policy, &inside) {
             return Ok(Entered::Inside);
         };
         drop(inside);
-// The child restricts itself meanwhile, and runs nothing until it is asked to.
-root.into_iter().try_for_each(|root| root.fill(&layout))?;
-// The warden acts for the agent, so it keeps no more privilege than the agent has.
-privileges::drop_all()?;
-let listener = await_restriction(outside)?;
+        // The child restricts itself meanwhile, and runs nothing until it is asked to.
+        root.into_iter().try_for_each(|root| root.fill(&layout))?;
+        // The warden acts for the agent, so it keeps no more privilege than the agent has.
+        privileges::drop_all()?;
+        let listener = await_restriction(outside)?;
         if policy.needs_broker() {
             broker::check_reach(confined)?;
         }
-let broker = listener.map(|listener| Broker::new(listener, layout, root_group, sockets).into());
-Ok(Entered::Warden { confined, enforcement, doors, broker })
+        let broker =
+            listener.map(|listener| Broker::new(listener, layout, root_group, sockets).into());
+        Ok(Entered::Warden { confined, enforcement, doors, broker })
     }
 }
 
@@ -137,10 +140,9 @@ fn restrict_self(ruleset: RulesetCreated, policy: Policy, warden: &UnixStream) -
     setsid().doing("leave the warden's session")?;
     SigSet::empty().thread_set_mask().doing("unblock signals")?;
     privileges::drop_all()?;
-ruleset.restrict_self().doing("enter the Landlock domain")?;
+    ruleset.restrict_self().doing("enter the Landlock domain")?;
     let listener = seccomp::install(policy)?;
-    descriptors::send(warden.as_fd(), listener.as_slice())
-        .doing("answer the warden")
+    descriptors::send(warden.as_fd(), listener.as_slice()).doing("answer the warden")
 }
 
 /// The child sends the broker's end of its filter, if there is one, then anything that went wrong.

@@ -82,21 +82,24 @@ impl Layout {
     }
 
     /// For a path deep in the private /tmp, the folder at the top of it. That gets a file system of
-/// its own, so that the folders on the way are not made on disk, or mistaken for the agent's.
-pub fn shelf<'a>(&self, path: &'a Path) -> Option<&'a Path> {
-    let shelf = path.ancestors().skip(1).find(|above| above.parent() == Some(Path::new("/tmp")))?;
-    let nearest = self.grants.iter().rfind(|grant| shelf.starts_with(&grant.at))?;
-    (Some(&nearest.source) == self.scratch.as_ref() && nearest.at != shelf).then_some(shelf)
-}
+    /// its own, so that the folders on the way are not made on disk, or mistaken for the agent's.
+    pub fn shelf<'a>(&self, path: &'a Path) -> Option<&'a Path> {
+        let shelf =
+            path.ancestors().skip(1).find(|above| above.parent() == Some(Path::new("/tmp")))?;
+        let nearest = self.grants.iter().rfind(|grant| shelf.starts_with(&grant.at))?;
+        (Some(&nearest.source) == self.scratch.as_ref() && nearest.at != shelf).then_some(shelf)
+    }
 
-pub fn writable(&self) -> impl Iterator<Item = &Path> {
+    pub fn writable(&self) -> impl Iterator<Item = &Path> {
         self.grants.iter().filter(|grant| grant.access == Access::Write).map(|grant| &*grant.at)
     }
 }
 
 /// Fails if the path leads through a link.
 pub fn pin_real(path: &Path) -> nix::Result<OwnedFd> {
-    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
+    let how = OpenHow::new()
+        .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
+        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
     openat2(AT_FDCWD, path, how)
 }
 
@@ -110,10 +113,10 @@ fn is_plain(path: &Path) -> bool {
 fn resolve(path: &Path) -> Result<Option<PathBuf>> {
     use ErrorKind::{NotADirectory, NotFound, PermissionDenied};
     // Most paths hold no link, and one call shows it.
-if is_plain(path) && pin_real(path).is_ok() {
-    return Ok(Some(path.components().collect()));
-}
-match fs::canonicalize(path) {
+    if is_plain(path) && pin_real(path).is_ok() {
+        return Ok(Some(path.components().collect()));
+    }
+    match fs::canonicalize(path) {
         Err(error) if matches!(error.kind(), NotFound | NotADirectory | PermissionDenied) => {
             Ok(None)
         }

@@ -38,7 +38,9 @@ impl Root {
     pub fn new() -> Result<Self> {
         let host = open("/", OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()).doing("open /")?;
         let own = empty_tmpfs().doing("mount a tmpfs")?;
-        attach(own.as_fd(), Path::new("/")).and_then(|()| fchdir(&own)).doing("mount a private root")?;
+        attach(own.as_fd(), Path::new("/"))
+            .and_then(|()| fchdir(&own))
+            .doing("mount a private root")?;
         // Read-only, because root can change some of /proc with no capability.
         mount_new("proc", "proc".as_ref(), MsFlags::MS_RDONLY | MsFlags::MS_NOEXEC, "")?;
         Ok(Self { host, own })
@@ -49,11 +51,19 @@ impl Root {
         mount_new("devpts", "dev/pts".as_ref(), MsFlags::MS_NOEXEC, "ptmxmode=0666,mode=0600")?;
         mount_new("tmpfs", "dev/shm".as_ref(), MsFlags::MS_NODEV, "mode=1777")?;
         for device in DEVICES {
-            self.bind(&Grant { source: device.into(), at: device[1..].into(), access: Access::Read })?;
+            self.bind(&Grant {
+                source: device.into(),
+                at: device[1..].into(),
+                access: Access::Read,
+            })?;
         }
         // This file names the keys in the caller's keyrings.
         if Path::new("proc/keys").exists() {
-            self.bind(&Grant { source: "/dev/null".into(), at: "proc/keys".into(), access: Access::Read })?;
+            self.bind(&Grant {
+                source: "/dev/null".into(),
+                at: "proc/keys".into(),
+                access: Access::Read,
+            })?;
         }
         LINKS.iter().try_for_each(|(link, target)| symlink(target, link)).doing("fill /dev")
     }
@@ -74,7 +84,10 @@ impl Root {
             }
             _ => Ok(()),
         };
-        layout.grants.iter().try_for_each(|grant| shelve(&grant.at).and_then(|()| self.bind(grant)))?;
+        layout
+            .grants
+            .iter()
+            .try_for_each(|grant| shelve(&grant.at).and_then(|()| self.bind(grant)))?;
         for (link, target) in &layout.links {
             shelve(link)?;
             match with_parents(link, || symlink(target, link)) {
@@ -85,7 +98,8 @@ impl Root {
         }
         let pin = |shelf| open(shelf, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty());
         let mut own = shelves.into_iter().map(pin).chain([Ok(self.own)]);
-        own.try_for_each(|mount| restrict(mount?.as_fd(), libc::MOUNT_ATTR_RDONLY, 0)).doing("make the root read-only")
+        own.try_for_each(|mount| restrict(mount?.as_fd(), libc::MOUNT_ATTR_RDONLY, 0))
+            .doing("make the root read-only")
     }
 
     fn bind(&self, grant: &Grant) -> Result<()> {

@@ -11,7 +11,8 @@ use nix::unistd::{Gid, Uid};
 use crate::error::{Doing, Error, Result};
 
 /// Those that a warden is forked into. The costly ones follow while the supervisor is at work.
-pub const FIRST: CloneFlags = CloneFlags::CLONE_NEWUSER.union(CloneFlags::CLONE_NEWNS).union(CloneFlags::CLONE_NEWPID);
+pub const FIRST: CloneFlags =
+    CloneFlags::CLONE_NEWUSER.union(CloneFlags::CLONE_NEWNS).union(CloneFlags::CLONE_NEWPID);
 
 /// Hardened hosts switch network namespaces off, and leave the others on.
 pub fn check_network_allowed() -> Result<()> {
@@ -32,7 +33,8 @@ pub fn map_ids(user: Uid, group: Gid) -> Result<()> {
 
 /// Leaves the host's network and IPC for ones that hold only a loopback.
 pub fn isolate() -> Result<()> {
-unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC).doing("make network and IPC namespaces; see user.max_net_namespaces")?;
+    unshare(CloneFlags::CLONE_NEWNET | CloneFlags::CLONE_NEWIPC)
+        .doing("make network and IPC namespaces; see user.max_net_namespaces")?;
     let handle = socket(AddressFamily::Inet, SockType::Datagram, SockFlag::SOCK_CLOEXEC, None)
         .doing("open a socket in a network namespace")?;
     let mut request = libc::ifreq {

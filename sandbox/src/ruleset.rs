@@ -53,8 +53,10 @@ pub fn build(host: &Host, layout: &Layout) -> Result<RulesetCreated> {
         & !(AccessFs::MakeChar | AccessFs::MakeBlock | AccessFs::ResolveUnix);
     let mut allow =
         |path: &Path, rights| allow(&mut ruleset, path, rights & AccessFs::from_all(abi), abi);
-    let sources = |access| layout.grants.iter().filter(move |grant| grant.access == access).map(|grant| &grant.source);
-sources(Access::Write).try_for_each(|path| allow(path, write))?;
+    let sources = |access| {
+        layout.grants.iter().filter(move |grant| grant.access == access).map(|grant| &grant.source)
+    };
+    sources(Access::Write).try_for_each(|path| allow(path, write))?;
     match host.mode {
         Mode::Namespaces => {
             // The private root holds nothing but what may be read.

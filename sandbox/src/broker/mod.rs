@@ -35,7 +35,7 @@ use crate::layout::Layout;
 use crate::seccomp::syscalls::{OPENS, SIGNALS, SYSTEM_V};
 
 pub struct Broker {
-listener: Arc<Listener>,
+    listener: Arc<Listener>,
     layout: Layout,
     root_group: Option<u32>,
     sockets: Sockets,
@@ -44,10 +44,15 @@ listener: Arc<Listener>,
 }
 
 impl Broker {
-    pub(crate) fn new(listener: OwnedFd, layout: Layout, root_group: Option<u32>, sockets: Sockets) -> Self {
+    pub(crate) fn new(
+        listener: OwnedFd,
+        layout: Layout,
+        root_group: Option<u32>,
+        sockets: Sockets,
+    ) -> Self {
         let devices = Devices::new(layout.scratch.clone());
         let listener = Listener::new(listener).into();
-Self { listener, layout, root_group, sockets, devices, system_v: SystemV::default() }
+        Self { listener, layout, root_group, sockets, devices, system_v: SystemV::default() }
     }
 
     /// On a thread, so that a call that blocks cannot keep the warden from ending the tree.
@@ -56,7 +61,7 @@ Self { listener, layout, root_group, sockets, devices, system_v: SystemV::defaul
         let serve = move || {
             let _ = getrlimit(Resource::RLIMIT_NOFILE)
                 .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
-            
+
             while let Some(call) = self.listener.next() {
                 let answer = self.answer(&call);
                 call.answer(answer);

@@ -12,6 +12,7 @@ use crate::dirs::Dirs;
 use crate::error::Result;
 use crate::launch::{Launch, Options, Site};
 use crate::profile::Active;
+use crate::worker::warden::Starting;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -29,6 +30,10 @@ pub struct Args {
 
 impl Args {
     pub fn run(mut self) -> Result<u8> {
+        // A run in the background is another process, whose child the worker must be.
+        if !self.manner.background {
+            Starting::ahead();
+        }
         if let Some(name) = &self.profile {
             self.options.profile = Some(Active::load(&Dirs::from_env()?, name)?.into());
         }

@@ -14,10 +14,9 @@ use cordon_sandbox::{Confinement, descriptors, terminal};
 pub use cordon_sandbox::{Enforcement, Host};
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
-use tokio::io::unix::AsyncFd;
 use tokio::io::{AsyncWriteExt, Interest};
 use tokio::net::UnixStream;
-
+use tokio::net::unix::pipe;
 
 use super::{channel, locate};
 use crate::error::{Context, Error, Result};
@@ -163,11 +162,18 @@ impl Spawned {
             let ((channel, far_channel), (tools, far_tools)) = (pair()?, pair()?);
             descriptors::send(channel.as_fd(), &[far_tools])?;
             let mut command = Command::new(&program);
-            command.arg(cap.to_string()).env_clear().stdin(far_channel).stdout(Stdio::null()).stderr(Stdio::null());
+            command
+                .arg(cap.to_string())
+                .env_clear()
+                .stdin(far_channel)
+                .stdout(Stdio::null())
+                .stderr(Stdio::null());
             Ok(Self { child: command.spawn()?, channel, tools })
         };
         spawn().map_err(|cause| match cause.kind() {
-            io::ErrorKind::NotFound => Error::failed(format!("{} is missing; {REINSTALL}", program.display())),
+            io::ErrorKind::NotFound => {
+                Error::failed(format!("{} is missing; {REINSTALL}", program.display()))
+            }
             _ => Error::failed(format!("cannot start {}: {cause}", program.display())),
         })
     }
@@ -175,7 +181,8 @@ impl Spawned {
 
 /// Nobody waits for this: a worker reports its tree dead before the kernel has cleared up after it.
 fn reap_later(mut child: Child) -> io::Result<()> {
-    let exit = AsyncFd::with_interest(terminal::exit_of(&child)?, Interest::READABLE)?;
+    // Only its readiness is used, which a pidfd shows as a pipe does.
+    let exit = pipe::Receiver::from_owned_fd_unchecked(terminal::exit_of(&child)?)?;
     tokio::spawn(async move {
         let _ = exit.readable().await;
         child.try_wait()

@@ -30,7 +30,7 @@ pub fn keep(handed: Handed, landlock_cap: u32) -> ExitCode {
     // Under another name, it survives a kill that is aimed at every worker by name.
     let _ = prctl::set_name(c"sandbox-keeper");
     let hold = descriptors::receive(lifeline.as_fd());
-let spent = frame::read(&mut lifeline).unwrap_or_else(|_| {
+    let spent = frame::read(&mut lifeline).unwrap_or_else(|_| {
         tree::end(Duration::MAX);
         spent()
     });

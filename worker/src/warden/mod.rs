@@ -17,7 +17,6 @@ use cordon_sandbox::{Doing, Error, Host, Result, descriptors, process, tree};
 struct Handed {
     channel: UnixStream,
     tools: UnixStream,
-    
 }
 
 /// The warden channel is standard input. The one argument is the newest Landlock ABI to use.
@@ -41,7 +40,8 @@ impl Handed {
             let channel = io::stdin().as_fd().try_clone_to_owned()?;
             // Standard error is /dev/null. Nothing confined may find the channel on descriptor 0.
             nix::unistd::dup2_stdin(io::stderr())?;
-            let tools = descriptors::receive(channel.as_fd())?.pop().ok_or(io::ErrorKind::InvalidData)?;
+            let tools =
+                descriptors::receive(channel.as_fd())?.pop().ok_or(io::ErrorKind::InvalidData)?;
             Ok(Self { channel: channel.into(), tools: tools.into() })
         };
         receive().doing("hear from the supervisor")

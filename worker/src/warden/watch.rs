@@ -49,14 +49,19 @@ pub fn run(sandbox: Sandbox, handed: Handed, mut keeper: UnixStream) -> ! {
     if tree::end(PATIENCE) {
         drop((leftovers, hold));
         // The keeper passes this on once it has let go too.
-        let _ = frame::write(&mut keeper, &spent()).or_else(|_| frame::write(&mut channel, &spent()));
+        let _ =
+            frame::write(&mut keeper, &spent()).or_else(|_| frame::write(&mut channel, &spent()));
     }
     process::exit(0)
 }
 
 /// First receives what is to stay open until the tree is dead, and shares it with the keeper.
-fn await_confinement(mut channel: &UnixStream, keeper: &UnixStream, hold: &mut Vec<OwnedFd>) -> Option<Confinement> {
-    *hold = descriptors::receive(channel.as_fd()).ok()?;
+fn await_confinement(
+    mut channel: &UnixStream,
+    keeper: &UnixStream,
+    hold: &mut Vec<OwnedFd>,
+) -> Option<Confinement> {
+    *hold = descriptors::receive(channel.as_fd()).unwrap_or_default();
     descriptors::send(keeper.as_fd(), hold).ok()?;
     frame::read(&mut channel).ok()
 }
