@@ -43,7 +43,8 @@ pub fn parse(text: &str) -> Result<Value, Invalid> {
     if text.len() as u64 > MAX_FILE {
         return Err(Invalid::Costly("it is larger than the limit of 1 MiB".into()));
     }
-    if brackets(text) > MAX_BRACKETS {
+    let openers = text.bytes().filter(|byte| matches!(byte, b'[' | b'{')).count();
+    if openers > MAX_BRACKETS && brackets(text) > MAX_BRACKETS {
         return Err(Invalid::Costly(format!(
             "its brackets nest deeper than the limit of {MAX_BRACKETS}"
         )));
@@ -65,7 +66,9 @@ pub fn to_string(value: &impl Serialize) -> Result<String, Invalid> {
 
 /// A key without its case and separators, so that `maxTurns` and `max_turns` are one.
 pub fn fold(key: &str) -> String {
-    key.chars().filter(|c| !matches!(c, '_' | '-' | ' ')).flat_map(char::to_lowercase).collect()
+    let mut folded = key.to_ascii_lowercase();
+    folded.retain(|c| !matches!(c, '_' | '-' | ' '));
+    folded
 }
 
 /// The key that `line` starts with, if it has the look of `key: value`.

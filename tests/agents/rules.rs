@@ -134,3 +134,11 @@ fn exec_obeys_denied_commands() {
     world.exec(&[], "ls").ok();
     world.exec(&[], "ls; touch a").exits(125).says("Bash(touch *)");
 }
+
+#[test]
+fn autonomy_off_has_no_sockets() {
+    let world = World::new();
+    let script = "python3 -c 'import socket; socket.socket()'";
+    world.exec(&[], script).ok();
+    world.exec(&["--autonomy", "off"], script).exits(1).says("PermissionError");
+}

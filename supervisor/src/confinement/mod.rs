@@ -74,7 +74,11 @@ impl Inputs<'_> {
             grants,
             scratch: exec.then(|| self.scratch.tmp.clone()),
             exec,
-            network: if exec { Network::Loopback { doors: Vec::new() } } else { Network::None },
+            network: if exec && policy.opens_sockets() {
+                Network::Loopback { doors: Vec::new() }
+            } else {
+                Network::None
+            },
         };
         let scope = Scope {
             root: workspace.root().to_owned(),

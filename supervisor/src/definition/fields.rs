@@ -1,6 +1,8 @@
 //! The table of frontmatter fields, and how each value becomes part of a definition.
 
+use std::collections::HashMap;
 use std::path::Path;
+use std::sync::LazyLock;
 
 use serde_json::Value;
 
@@ -18,6 +20,8 @@ pub enum Standing {
     Restriction,
     Unknown,
 }
+
+const MAX_FIELDS: usize = 200;
 
 type Reader = fn(&mut Definition, &Value) -> Result<(), String>;
 
@@ -97,8 +101,14 @@ const FIELDS: &[(&str, Standing, Reader)] = &[
 ];
 
 fn field(key: &str) -> Option<&'static (&'static str, Standing, Reader)> {
-    let key = yaml::fold(key);
-    FIELDS.iter().find(|(names, ..)| names.split(' ').any(|name| name.eq_ignore_ascii_case(&key)))
+    static BY_NAME: LazyLock<HashMap<String, usize>> = LazyLock::new(|| {
+        let rows = FIELDS.iter().enumerate();
+        rows.flat_map(|(row, (names, ..))| {
+            names.split(' ').map(move |name| (yaml::fold(name), row))
+        })
+        .collect()
+    });
+    BY_NAME.get(&yaml::fold(key)).map(|row| &FIELDS[*row])
 }
 
 /// The restriction that an unknown key is a slip for.
@@ -182,8 +192,6 @@ pub fn read(
         }
     }
 }
-
-const MAX_FIELDS: usize = 200;
 
 /// Fills in what the fields left open.
 fn complete(it: &mut Definition, body: &str) -> Result<(), String> {

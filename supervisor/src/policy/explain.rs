@@ -68,8 +68,10 @@ impl Policy {
         );
         let network = if self.reaches_network() {
             "its own listeners, and the supervisor's proxy"
-        } else {
+        } else if self.opens_sockets() {
             "its own listeners only"
+        } else {
+            "none"
         };
         said.add(Keeper::Kernel, "network", network, &level);
         for it in self.path_rules(Verdict::Deny).filter(|it| !it.edits) {

@@ -151,6 +151,11 @@ impl Policy {
             && [Tool::Bash, Tool::WebFetch, Tool::WebSearch].iter().any(|tool| self.offers(*tool))
     }
 
+    /// Whether its commands may listen, or connect to anything.
+    pub fn opens_sockets(&self) -> bool {
+        self.autonomy > Autonomy::Off || self.reaches_network()
+    }
+
     /// Whether this has no level, tool or grant that `other` lacks.
     pub fn within(&self, other: &Self) -> bool {
         let below = |paths: &[PathBuf], roots: &[PathBuf]| {

@@ -151,7 +151,10 @@ impl Policy {
     }
 
     fn take_definition(&mut self, definition: &Definition) {
-        let source = format!("the definition of {} ({})", definition.name, definition.source);
+        let source = match &definition.source.path {
+            Some(path) => path.display().to_string(),
+            None => format!("{} ({})", definition.name, definition.source),
+        };
         for (verdict, rules) in [(Verdict::Deny, &definition.deny), (Verdict::Ask, &definition.ask)]
         {
             self.rules.extend(rules.iter().map(|rule| Ruling {

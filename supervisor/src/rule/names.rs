@@ -22,7 +22,12 @@ pub fn agent_name(text: &str) -> String {
 pub fn closest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let typed = typed.to_lowercase();
     let slips = (typed.len() / 4).clamp(1, 3);
-    let near = candidates.into_iter().filter(|name| name.len().abs_diff(typed.len()) <= slips);
+    // A slip adds or takes away at most two letters, which rules most out at little cost.
+    let letters = |word: &str| word.bytes().fold(0u32, |set, byte| set | 1 << (byte % 32));
+    let near = candidates.into_iter().filter(|name| {
+        name.len().abs_diff(typed.len()) <= slips
+            && (letters(name) ^ letters(&typed)).count_ones() as usize <= 2 * slips
+    });
     let scored = near.map(|name| (strsim::osa_distance(&typed, &name.to_lowercase()), name));
     scored.filter(|(distance, _)| *distance <= slips).min().map(|(_, name)| name)
 }

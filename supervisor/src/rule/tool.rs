@@ -1,10 +1,13 @@
 //! The table of tools, with the names that other products give them.
 
+use std::collections::HashMap;
 use std::fmt::{self, Display};
+use std::sync::LazyLock;
 
 use serde::{Serialize, Serializer};
 
 use super::{Unusable, closest};
+use crate::yaml::fold;
 
 macro_rules! tools {
     ($($tool:ident $name:literal $aliases:literal,)*) => {
@@ -64,19 +67,21 @@ const FOREIGN: &str = "AskUser AskUserQuestion EnterPlanMode EnterWorktree ExitP
 /// Copilot files put a tool behind its group, as in `edit/editFiles`.
 const GROUPS: &[&str] = &["read", "search", "edit", "execute", "web", "agent"];
 
+static BY_NAME: LazyLock<HashMap<String, &[Tool]>> = LazyLock::new(|| {
+    let rows = ALIASES.iter().chain(CATEGORIES).copied().chain([(FOREIGN, &[][..])]);
+    rows.flat_map(|(names, tools)| names.split_whitespace().map(move |name| (fold(name), tools)))
+        .collect()
+});
+
 impl Tool {
     /// The tools that a name, an alias or a category stands for.
     pub(super) fn named(typed: &str) -> Result<&'static [Self], Unusable> {
         let grouped = typed.split_once('/').filter(|(group, _)| GROUPS.contains(group));
-        let name = grouped.map_or(typed, |(_, name)| name).replace(['_', '-'], "");
-        let among = |names: &str| {
-            names.split_ascii_whitespace().any(|known| known.eq_ignore_ascii_case(&name))
-        };
-        if let Some((_, tools)) = ALIASES.iter().chain(CATEGORIES).find(|(names, _)| among(names)) {
-            return Ok(tools);
-        }
-        if among(FOREIGN) {
-            return Err(Unusable::Foreign(typed.into()));
+        let name = fold(grouped.map_or(typed, |(_, name)| name));
+        match BY_NAME.get(&name) {
+            Some([]) => return Err(Unusable::Foreign(typed.into())),
+            Some(tools) => return Ok(tools),
+            None => {}
         }
         let meant = closest(&name, Self::ALL.iter().map(|tool| tool.name()));
         Err(Unusable::Unknown { name: typed.into(), meant })
