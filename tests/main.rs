@@ -10,6 +10,7 @@ pub mod network;
 pub mod profiles;
 pub mod providers;
 pub mod runs;
+pub mod sweeps;
 pub mod toolchains;
 pub mod tools;
 pub mod worktrees;

@@ -19,6 +19,7 @@ pub mod project;
 pub mod record;
 pub mod resources;
 pub mod rule;
+pub mod sweep;
 pub mod text;
 pub mod toolchain;
 pub mod tools;

@@ -28,6 +28,7 @@ mod send;
 mod show;
 mod stop;
 mod summary;
+mod sweep;
 mod trust;
 mod wait;
 
@@ -102,6 +103,8 @@ enum Command {
     Discard(discard::Args),
     /// Save abandoned work, and remove old records and idle trees
     Gc(gc::Args),
+    /// Run a batch of tasks unattended, here or on Slurm
+    Sweep(sweep::Args),
 }
 
 impl Command {
@@ -134,6 +137,7 @@ impl Command {
             Self::Open(args) => args.run(),
             Self::Discard(args) => args.run(),
             Self::Gc(args) => args.run(),
+            Self::Sweep(args) => args.run(),
         }
     }
 }

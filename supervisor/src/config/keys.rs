@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use super::price::Price;
 use super::values::{Depth, List, Protected, Route, Rules, Span, Variable};
 use super::{MAX_CONCURRENT, MAX_DEPTH, Size};
 use crate::model::ModelId;
@@ -95,5 +96,7 @@ keys! {
     "models.light" light: Route = grant;
     "models.medium" medium: Route = grant;
     "models.heavy" heavy: Route = grant;
+    /// A grant, because a low price would lift a sweep's `max_cost`.
+    "prices" prices: BTreeMap<String, Price> = grant;
     "mcp.allow" allow_servers: List<String> = restriction;
 }

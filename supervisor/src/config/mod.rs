@@ -2,6 +2,7 @@
 
 mod keys;
 mod layer;
+mod price;
 mod size;
 mod trust;
 mod values;
@@ -16,6 +17,7 @@ use std::time::Duration;
 
 pub use self::keys::Settings;
 pub use self::layer::{Layer, Owner};
+pub use self::price::Price;
 pub use self::size::Size;
 pub use self::trust::{Grants, Trust};
 pub use self::values::Span;

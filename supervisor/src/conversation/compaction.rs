@@ -1,9 +1,8 @@
 //! Replaces a conversation that nears the context window with a summary. The transcript keeps all.
 
 use super::{Conversation, history};
-use crate::error::{Error, Result};
 use crate::model::{Message, ModelErrorKind, Part, Role};
-use crate::record::Event;
+use crate::record::{Ending, Event, Reason};
 use crate::text::capped;
 
 /// The share of the window at which to summarise, leaving room for the summary itself.
@@ -32,7 +31,7 @@ impl Conversation<'_> {
     }
 
     /// Keeps the first prompt, and whatever the model has been told and has yet to answer.
-    pub(super) async fn compact(&mut self) -> Result<()> {
+    pub(super) async fn compact(&mut self) -> Result<(), Ending> {
         let summary = self.summarise().await?;
         let told = |message: &Message| -> Vec<Part> {
             let is_summary =
@@ -51,7 +50,7 @@ impl Conversation<'_> {
         Ok(())
     }
 
-    async fn summarise(&self) -> Result<String> {
+    async fn summarise(&self) -> Result<String, Ending> {
         let mut messages = self.messages.clone();
         history::push(&mut messages, Role::User, vec![Part::Text { text: REQUEST.into() }]);
         for size in RESULT_SIZES {
@@ -67,7 +66,7 @@ impl Conversation<'_> {
                 _ => {}
             }
         }
-        Err(Error::failed(
+        Err(Reason::Error.because(
             "the context is full, and the model gave no summary of it; use a model with a larger window",
         ))
     }

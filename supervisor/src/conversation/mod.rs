@@ -76,7 +76,7 @@ impl Conversation<'_> {
         }
     }
 
-    async fn take_turn(&mut self) -> Result<Turn, Error> {
+    async fn take_turn(&mut self) -> Result<Turn, Ending> {
         if self.is_nearly_full() {
             self.compact().await?;
         }

@@ -6,14 +6,8 @@ use super::result;
 use crate::confinement::Scratch;
 use crate::dirs::Dirs;
 use crate::error::{Error, Result};
-use crate::record::{Claim, Entry, Journal, Observer, Reason, Record, Store};
+use crate::record::{Claim, Journal, Reason, Record, Store, Unwatched};
 use crate::workspace;
-
-struct Unwatched;
-
-impl Observer for Unwatched {
-    fn event(&self, _: &Entry) {}
-}
 
 /// Returns each recovered run's record, or why its work could not be saved.
 pub async fn recover_abandoned(dirs: &Dirs) -> Result<Vec<Result<Record>>> {

@@ -41,6 +41,10 @@ impl Run {
             Err(error) => Err(error.into()),
         };
         self.slot.release();
+        if worked.is_ok() && workspace.lease().is_some() {
+            // If the supervisor dies while it saves, the record shows that the task was finished.
+            let _ = self.journal.update(|_| ());
+        }
         let saved = result::save(self, Some(workspace)).await;
         if let Err(error) = scratch.remove() {
             self.journal.emit(Event::note(error.message));

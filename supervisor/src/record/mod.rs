@@ -16,9 +16,9 @@ use serde::{Deserialize, Serialize};
 pub use self::ask::Ask;
 pub use self::event::{Denial, Entry, Event};
 pub use self::journal::Journal;
-pub use self::observer::{Input, Observer};
+pub use self::observer::{Input, Observer, Unwatched};
 pub use self::store::{Claim, Store, check_name};
-use crate::model::Usage;
+use crate::model::{ModelError, ModelErrorKind, Usage};
 use crate::policy::Autonomy;
 use crate::workspace::{Kind, Lease, Work};
 
@@ -96,6 +96,10 @@ pub enum Reason {
     /// The request or the config was wrong.
     Usage,
     CannotEnforce,
+    /// The model's provider refused the key.
+    BadKey,
+    /// The provider's rate limit or quota outlasted every retry.
+    RateLimit,
     /// A command exited with a code other than 0.
     Exit,
     /// A `setup` command failed, so the task never began.
@@ -105,6 +109,7 @@ pub enum Reason {
     Timeout,
     MaxTurns,
     MaxTokens,
+    MaxCost,
     Memory,
     Processes,
     Disk,
@@ -170,7 +175,8 @@ impl State {
 
 impl Reason {
     pub fn is_limit(self) -> bool {
-        self.is_resource() || matches!(self, Self::Timeout | Self::MaxTurns | Self::MaxTokens)
+        self.is_resource()
+            || matches!(self, Self::Timeout | Self::MaxTurns | Self::MaxTokens | Self::MaxCost)
     }
 
     /// Whether the run was harming the host, and so gets no grace period.
@@ -180,6 +186,17 @@ impl Reason {
 
     pub fn because(self, message: impl Into<String>) -> Ending {
         Ending { reason: self, message: message.into() }
+    }
+}
+
+impl From<ModelError> for Ending {
+    fn from(error: ModelError) -> Self {
+        let reason = match error.kind {
+            ModelErrorKind::BadKey => Reason::BadKey,
+            ModelErrorKind::RateLimit => Reason::RateLimit,
+            ModelErrorKind::ContextTooLong | ModelErrorKind::Other => Reason::Error,
+        };
+        reason.because(error.message)
     }
 }
 

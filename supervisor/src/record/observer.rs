@@ -27,6 +27,13 @@ pub trait Observer: Send + Sync {
     }
 }
 
+/// For a run that nobody follows.
+pub struct Unwatched;
+
+impl Observer for Unwatched {
+    fn event(&self, _: &Entry) {}
+}
+
 pub enum Input {
     Bytes(Vec<u8>),
     Resize(Size),

@@ -58,15 +58,21 @@ pub struct Admitted {
 
 /// Makes `launch` the root of a tree. This needs no runtime, so the caller may still detach.
 pub fn admit(launch: Launch) -> Result<Admitted> {
-    // Each live agent takes several descriptors, and the usual allowance is 1,024.
-    if let (Some(_), Ok((soft, hard))) = (launch.task.agent(), getrlimit(Resource::RLIMIT_NOFILE)) {
-        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(1 << 16)), hard);
+    if launch.task.agent().is_some() {
+        allow_descriptors();
     }
     let tree = Arc::new(Tree::default());
     if let Some(earlier) = &launch.earlier {
         tree.members.lock().recall(&launch.site.store, earlier);
     }
     tree.admit(launch, None)
+}
+
+/// Each live run takes several descriptors, and the usual allowance is 1,024.
+pub fn allow_descriptors() {
+    if let Ok((soft, hard)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, soft.max(hard.min(1 << 16)), hard);
+    }
 }
 
 impl Admitted {

@@ -1,0 +1,148 @@
+//! `cordon sweep`: runs a sweep file here, on Slurm, or as a dry run.
+
+mod progress;
+mod results;
+
+use std::path::PathBuf;
+
+use self::progress::Bar;
+use super::attend::Interrupts;
+use super::{block_on, exit, output};
+use crate::error::Result;
+use crate::sweep::{Progress, Rehearsal, Request, Selection, slurm};
+use crate::workspace::count;
+
+#[derive(clap::Args)]
+#[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<results::Command>,
+    /// The sweep file
+    #[arg(required = true)]
+    file: Option<PathBuf>,
+    /// Keep the results here. With the same folder again, the sweep goes on where it stopped
+    #[arg(long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    selection: Selection,
+    /// Check the file, repositories, agents, trust, keys and sandbox, and run no task
+    #[arg(long, short = 'n')]
+    dry_run: bool,
+    /// Submit it as a job array, and return
+    #[arg(long, value_name = "CLUSTER", value_parser = ["slurm"], requires = "out", conflicts_with = "shard")]
+    on: Option<String>,
+    /// Print the results as one object
+    #[arg(long)]
+    json: bool,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        if let Some(command) = self.command {
+            return command.run();
+        }
+        let mut request = Request::new(&self.file.unwrap_or_default(), self.out, self.selection)?;
+        match (self.dry_run, self.on) {
+            (true, _) => rehearsed(&block_on(request.rehearse())?, self.json),
+            (false, Some(_)) => submit(&mut request, self.json),
+            (false, None) => block_on(attend(&request, self.json)),
+        }
+    }
+}
+
+async fn attend(request: &Request, json: bool) -> Result<u8> {
+    let sweep = request.prepare().await?;
+    let mut interrupts = Interrupts::listen()?;
+    sweep.notes.iter().for_each(|note| output::warn(note));
+    let (before, out) = (sweep.totals(), request.out.display());
+    output::tell(&match before.tasks - sweep.pending() {
+        0 => format!("running {}; the results go to {out}", count(before.tasks, "task")),
+        _ if sweep.pending() == 0 => {
+            format!("every task has its outcome in {out} already; use a new --out to sweep again")
+        }
+        ended => {
+            format!("going on with {}; {ended} more ended earlier", count(sweep.pending(), "task"))
+        }
+    });
+
+    let bar = Bar::new(sweep.pending());
+    let signals = async {
+        let name = interrupts.next().await;
+        sweep.gate.stop(format!("cordon got {name}"));
+        bar.line(
+            "stopping, and saving the work so far; press Ctrl-C again to kill the tasks at once",
+        );
+        loop {
+            interrupts.next().await;
+            sweep.gate.hurry();
+        }
+    };
+    let tell = |progress: Progress| bar.show(progress, sweep.gate.closure().is_some());
+    let ran = tokio::select! { biased; never = signals => never, ran = sweep.run(&tell) => ran };
+    drop(bar);
+    ran?;
+
+    let totals = sweep.totals();
+    if json {
+        output::json(&sweep.gate.ledger.lock().results())
+    } else {
+        output::text(&totals.words())
+    }?;
+    let is_done = totals.done == totals.tasks;
+    match sweep.gate.closure().filter(|_| !is_done) {
+        Some(closure) => {
+            output::warn(&format!("{}; to go on, run it again with --out {out}", closure.message))
+        }
+        None if is_done => output::tell(&format!("next: cordon sweep report {out}")),
+        None => output::tell(&format!(
+            "next: cordon sweep report {out}, or run it again with --retry-failed"
+        )),
+    }
+    Ok(if is_done { 0 } else { exit::FAILED })
+}
+
+fn submit(request: &mut Request, json: bool) -> Result<u8> {
+    let slurm::Submitted { job, shards, notes } = block_on(slurm::submit(request))?;
+    notes.iter().for_each(|note| output::warn(note));
+    match job {
+        _ if json => output::json(&serde_json::json!({"job": job, "shards": shards})),
+        Some(job) => {
+            output::text(&format!("submitted {} as Slurm job {job}", count(shards, "shard")))
+        }
+        None => output::text("nothing to submit: each shard has ended or is in the queue"),
+    }?;
+    output::tell(&format!("next: cordon sweep status {}", request.out.display()));
+    Ok(0)
+}
+
+fn rehearsed(rehearsal: &Rehearsal, json: bool) -> Result<u8> {
+    let Rehearsal { tasks, warnings, errors } = rehearsal;
+    if json {
+        output::json(rehearsal)?;
+    } else {
+        let rows = tasks.iter().map(|task| {
+            let fate = if task.error.is_some() {
+                "cannot run"
+            } else if task.runs {
+                "ready"
+            } else {
+                "ended"
+            };
+            [
+                task.name.as_str(),
+                fate,
+                &task.repo,
+                task.agent.as_deref().unwrap_or("-"),
+                &task.title,
+            ]
+            .map(String::from)
+        });
+        let head = ["TASK", "STATE", "REPO", "AGENT", "TITLE"].map(String::from);
+        output::text(&output::table(&[head].into_iter().chain(rows).collect::<Vec<_>>()))?;
+    }
+    warnings.iter().for_each(|warning| output::tell(&format!("warning: {warning}")));
+    errors.iter().for_each(|error| output::warn(error));
+    let ready = tasks.iter().filter(|task| task.runs && task.error.is_none()).count();
+    output::tell(&format!("{ready} of {} would run", count(tasks.len(), "task")));
+    Ok(if errors.is_empty() { 0 } else { exit::USAGE })
+}

@@ -1,0 +1,74 @@
+//! Shows a sweep as it goes: a bar on a terminal, and plain lines in a log.
+
+use std::cell::Cell;
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+use crate::cli::output;
+use crate::record::State;
+use crate::sweep::{Outcome, Progress};
+use crate::text::one_line;
+
+/// It has no clock, so that a sweep whose agents all wait takes no CPU.
+const TEMPLATE: &str = "{bar:30} {pos}/{len} {wide_msg}";
+
+pub struct Bar {
+    bar: ProgressBar,
+    started: Cell<u64>,
+    /// Of those started.
+    ended: Cell<u64>,
+    undone: Cell<u64>,
+}
+
+impl Bar {
+    pub fn new(tasks: usize) -> Self {
+        let style =
+            ProgressStyle::with_template(TEMPLATE).unwrap_or_else(|_| ProgressStyle::default_bar());
+        let bar =
+            ProgressBar::new(tasks as u64).with_style(style).with_finish(ProgressFinish::AndClear);
+        Self { bar, started: Cell::new(0), ended: Cell::new(0), undone: Cell::new(0) }
+    }
+
+    /// Once the sweep `is_closed`, one line at its end speaks for all the tasks that it skips.
+    pub fn show(&self, progress: Progress, is_closed: bool) {
+        match progress {
+            Progress::Note(text) => self.line(&one_line(text, 400)),
+            Progress::Started(name) => {
+                self.started.update(|count| count + 1);
+                if self.bar.is_hidden() {
+                    self.line(&format!("{name}: started"));
+                }
+            }
+            Progress::Finished { result, had_started } => {
+                self.bar.inc(1);
+                self.ended.update(|count| count + u64::from(had_started));
+                self.undone.update(|count| count + u64::from(result.state != State::Done));
+                if !is_closed || result.outcome != Some(Outcome::Skipped) {
+                    let mut line = format!(
+                        "[{}/{}] {}: {}",
+                        self.bar.position(),
+                        self.bar.length().unwrap_or(0),
+                        result.name,
+                        result.standing().replace('_', " ")
+                    );
+                    line.extend(result.branch.as_ref().map(|branch| format!(" on {branch}")));
+                    line.extend(
+                        Some(one_line(&result.gist(), 400))
+                            .filter(|gist| !gist.is_empty())
+                            .map(|gist| format!(": {gist}")),
+                    );
+                    self.line(&line);
+                }
+            }
+        }
+        self.bar.set_message(format!(
+            "{} running, {} not done",
+            self.started.get() - self.ended.get(),
+            self.undone.get()
+        ));
+    }
+
+    pub fn line(&self, text: &str) {
+        self.bar.suspend(|| output::tell(text));
+    }
+}

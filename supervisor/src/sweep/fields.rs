@@ -1,0 +1,132 @@
+//! Takes the keys of one map in a sweep file, however they are spelled, and names those left over.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::config::List;
+use crate::rule::closest;
+use crate::text::one_line;
+use crate::yaml::fold;
+
+/// What is wrong with part of a sweep file.
+pub type Fault = String;
+
+#[derive(Clone, Default)]
+pub struct Fields {
+    entries: Vec<(String, Value)>,
+    /// The keys that have been asked for.
+    known: Vec<String>,
+}
+
+/// A scalar as it was typed, so that `command: true` is the program of that name.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(try_from = "Value")]
+pub struct Text(pub String);
+
+impl TryFrom<Value> for Text {
+    type Error = Fault;
+
+    fn try_from(value: Value) -> Result<Self, Fault> {
+        match value {
+            Value::String(text) if text.contains('\0') => Err("it holds a NUL character".into()),
+            Value::String(text) => Ok(Self(text)),
+            Value::Number(number) if number.is_f64() => Err(format!(
+                "put {number} in quotes, because YAML reads 3.10 and 3.1 as one number"
+            )),
+            Value::Number(_) | Value::Bool(_) => Ok(Self(value.to_string())),
+            _ => {
+                Err("expected text; put quotes around text that holds `: ` or starts with `{`"
+                    .into())
+            }
+        }
+    }
+}
+
+impl Fields {
+    pub fn new(value: Value) -> Result<Self, Fault> {
+        let mut fields = Self::default();
+        let entries = match value {
+            Value::Object(entries) => entries,
+            Value::Null => return Ok(fields),
+            _ => return Err("expected `key: value` lines".into()),
+        };
+        let mut seen = std::collections::HashSet::new();
+        for (key, value) in entries {
+            if !seen.insert(fold(&key)) {
+                return Err(format!("`{key}` is given twice"));
+            }
+            fields.entries.push((key, value));
+        }
+        Ok(fields)
+    }
+
+    pub fn has(&self, key: &str) -> bool {
+        self.position(key).is_some()
+    }
+
+    /// Adds each of `defaults` that is not here, unless `applies` refuses its key.
+    pub fn fall_back_on(&mut self, defaults: &Self, applies: impl Fn(&str) -> bool) {
+        for (key, value) in &defaults.entries {
+            if !self.has(key) && applies(key) {
+                self.entries.push((key.clone(), value.clone()));
+            }
+        }
+    }
+
+    /// `None` if the key is absent or has no value.
+    pub fn raw(&mut self, key: &str) -> Option<Value> {
+        self.known.push(key.to_owned());
+        let (_, value) = self.entries.remove(self.position(key)?);
+        Some(value).filter(|value| !value.is_null())
+    }
+
+    pub fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>, Fault> {
+        let parsed = self.raw(key).map(serde_json::from_value).transpose();
+        parsed.map_err(|cause| format!("{key}: {cause}"))
+    }
+
+    pub fn text(&mut self, key: &str) -> Result<Option<String>, Fault> {
+        Ok(self.take::<Text>(key)?.map(|text| text.0))
+    }
+
+    /// A list, or one item alone.
+    pub fn texts(&mut self, key: &str) -> Result<Option<Vec<String>>, Fault> {
+        let list = self.take::<List<Text>>(key)?;
+        Ok(list.map(|list| list.0.into_iter().map(|text| text.0).collect()))
+    }
+
+    /// An amount of money, in the currency of the config's prices.
+    pub fn cost(&mut self, key: &str) -> Result<Option<f64>, Fault> {
+        let Some(value) = self.raw(key) else { return Ok(None) };
+        let typed = || value.as_str()?.trim().trim_start_matches('$').parse().ok();
+        let cost = value.as_f64().or_else(typed).filter(|cost| cost.is_finite() && *cost > 0.0);
+        cost.map(Some).ok_or_else(|| format!("{key}: write an amount above zero, such as 2.50"))
+    }
+
+    /// Refuses a key that looks like one of `meant`.
+    pub fn slip_for(&self, meant: &[&str]) -> Result<(), Fault> {
+        let slip = self
+            .entries
+            .iter()
+            .find_map(|(key, _)| Some((key, closest(key, meant.iter().copied())?)));
+        slip.map_or(Ok(()), |(key, meant)| {
+            Err(format!("there is no key `{key}`; did you mean {meant}?"))
+        })
+    }
+
+    /// Refuses a key that nobody took.
+    pub fn finish(self) -> Result<(), Fault> {
+        let Some((key, _)) = self.entries.first() else { return Ok(()) };
+        let advice = match closest(key, self.known.iter().map(String::as_str)) {
+            Some(meant) => format!("did you mean {meant}?"),
+            None => format!("the keys are {}", self.known.join(", ")),
+        };
+        Err(format!("there is no key `{}`; {advice}", one_line(key, 80)))
+    }
+
+    fn position(&self, key: &str) -> Option<usize> {
+        let folded = fold(key);
+        self.entries.iter().position(|(typed, _)| fold(typed) == folded)
+    }
+}

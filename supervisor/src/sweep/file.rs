@@ -1,0 +1,241 @@
+//! Reads a sweep file.
+
+use std::collections::HashSet;
+use std::num::{NonZeroU32, NonZeroU64};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::{Timestamp, ToSpan, Zoned, civil};
+use serde_json::Value;
+
+use super::fields::{Fault, Fields, Text};
+use super::repos::Repo;
+use super::slurm::Settings;
+use super::spec::Spec;
+use crate::config::{List, Size, Span, read_own};
+use crate::error::{Error, Result};
+use crate::text::one_line;
+use crate::yaml;
+
+const MIN_FREE_DISK: Size = Size(1 << 30);
+const MIN_FREE_MEMORY: Size = Size(512 << 20);
+
+#[derive(Debug)]
+pub struct SweepFile {
+    /// Absolute.
+    pub path: PathBuf,
+    pub concurrency: Option<NonZeroU32>,
+    /// Where a task runs unless it says otherwise.
+    pub repos: Vec<Repo>,
+    pub specs: Vec<Arc<Spec>>,
+    pub limits: Limits,
+    pub slurm: Settings,
+}
+
+/// What the whole sweep may take.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    pub max_tokens: Option<NonZeroU64>,
+    pub max_cost: Option<f64>,
+    pub deadline: Option<Deadline>,
+    pub min_free_disk: Size,
+    pub min_free_memory: Size,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Deadline {
+    After(Duration),
+    /// The next time that the local clock shows this.
+    Clock(civil::Time),
+    At(Timestamp),
+}
+
+impl SweepFile {
+    pub fn load(path: &Path) -> Result<Self> {
+        let fault = |cause: Fault| Error::usage(format!("{}: {cause}", path.display()));
+        let text = read_own(path).map_err(|cause| fault(cause.to_string()))?;
+        let text = text.ok_or_else(|| fault("there is no such file".into()))?;
+        let absolute = std::path::absolute(path).map_err(|cause| fault(cause.to_string()))?;
+        Self::parse(absolute, &text).map_err(fault)
+    }
+
+    pub fn parse(path: PathBuf, text: &str) -> Result<Self, Fault> {
+        let folder = path.parent().unwrap_or(&path);
+        let mut fields = Fields::new(yaml::parse(text).map_err(|cause| cause.to_string())?)?;
+        let within = |key: &'static str| move |cause| format!("{key}: {cause}");
+        let mut list = |key| Ok::<_, Fault>(fields.take::<List<Value>>(key)?.map(|list| list.0));
+        let (repos, tasks) = (list("repos")?, list("tasks")?);
+        let repos = match repos {
+            None => vec![Repo::here()?],
+            Some(listed) => repositories(listed, folder).map_err(within("repos"))?,
+        };
+        let concurrency = fields.take("concurrency")?;
+        let defaults =
+            Fields::new(fields.raw("defaults").unwrap_or_default()).map_err(within("defaults"))?;
+        let limits = Limits {
+            max_tokens: fields.take("max_tokens")?,
+            max_cost: fields.cost("max_cost")?,
+            deadline: fields.text("deadline")?.map(|text| Deadline::parse(&text)).transpose()?,
+            min_free_disk: floor(&mut fields, "min_free_disk", MIN_FREE_DISK)?,
+            min_free_memory: floor(&mut fields, "min_free_memory", MIN_FREE_MEMORY)?,
+        };
+        let slurm =
+            Settings::read(fields.raw("slurm").unwrap_or_default()).map_err(within("slurm"))?;
+        fields.finish()?;
+        let specs = specs(tasks.unwrap_or_default(), &defaults, folder)?;
+        Ok(Self { path, concurrency, repos, specs, limits, slurm })
+    }
+
+    pub fn folder(&self) -> &Path {
+        self.path.parent().unwrap_or(&self.path)
+    }
+}
+
+impl Deadline {
+    fn parse(text: &str) -> Result<Self, Fault> {
+        let clock = || civil::Time::strptime("%H:%M", text).ok().map(Self::Clock);
+        // A bare 7 or 0730 could be meant as an hour of the day.
+        let span = || text.parse::<Span>().ok().filter(|_| text.contains(char::is_alphabetic));
+        (clock().or_else(|| text.parse().ok().map(Self::At)))
+            .or_else(|| span().map(|span| Self::After(span.0)))
+            .ok_or_else(|| "deadline: write a length such as 6h, a time of day such as 07:30, or 2030-01-31T07:30:00Z".into())
+    }
+
+    /// How long a sweep that starts at `now` has.
+    pub fn left(self, now: &Zoned) -> Duration {
+        let end = match self {
+            Self::After(span) => return span,
+            Self::At(time) => Some(time),
+            Self::Clock(time) => [0, 1].into_iter().find_map(|days| {
+                let then = now.checked_add(days.days()).ok()?.with().time(time).build().ok()?;
+                (then > *now).then(|| then.timestamp())
+            }),
+        };
+        end.and_then(|end| end.duration_since(now.timestamp()).try_into().ok()).unwrap_or_default()
+    }
+}
+
+/// A size, or 0 for no floor.
+fn floor(fields: &mut Fields, key: &str, usual: Size) -> Result<Size, Fault> {
+    match fields.raw(key) {
+        None => Ok(usual),
+        Some(value) if value == 0 => Ok(Size(0)),
+        Some(value) => Size::try_from(value).map_err(|cause| format!("{key}: {cause}")),
+    }
+}
+
+fn repositories(listed: Vec<Value>, folder: &Path) -> Result<Vec<Repo>, Fault> {
+    let (mut repos, mut names) = (Vec::new(), HashSet::new());
+    for entry in listed {
+        let repo = if entry.is_object() {
+            let mut fields = Fields::new(entry)?;
+            let (name, base) = (fields.text("name")?, fields.text("base")?);
+            let places = (fields.text("path")?, fields.text("url")?);
+            fields.finish()?;
+            let ((Some(place), None) | (None, Some(place))) = places else {
+                return Err("give each a `path` or a `url`".into());
+            };
+            let repo = Repo::at(&place, folder)?;
+            Repo { name: name.unwrap_or(repo.name), base, ..repo }
+        } else {
+            Repo::at(&Text::try_from(entry)?.0, folder)?
+        };
+        if !names.insert(repo.name.clone()) {
+            return Err(format!("two are called {:?}; give one a `name`", repo.name));
+        }
+        repos.push(repo);
+    }
+    if repos.is_empty() { Err("the list is empty".into()) } else { Ok(repos) }
+}
+
+fn specs(tasks: Vec<Value>, defaults: &Fields, folder: &Path) -> Result<Vec<Arc<Spec>>, Fault> {
+    if tasks.is_empty() {
+        return Err("it has no tasks; list them under `tasks:`".into());
+    }
+    if defaults.has("name") {
+        return Err("defaults: each task needs a `name` of its own".into());
+    }
+    let mut names = HashSet::new();
+    let spec = |(index, task): (usize, Value)| {
+        let numbered = |cause: Fault| format!("task {}: {cause}", index + 1);
+        let mut fields = Fields::new(task).map_err(numbered)?;
+        let name = fields.text("name").map_err(numbered)?.map(|name| name.trim().to_owned());
+        let Some(name) = name.filter(|name| !name.is_empty()) else {
+            return Err(numbered("give it a `name`".into()));
+        };
+        let label = one_line(&name, 100);
+        if label != name || name.contains("{{") {
+            return Err(numbered(
+                "a name is one plain line of up to 100 characters; cordon adds the matrix's values"
+                    .into(),
+            ));
+        }
+        if !names.insert(name.clone()) {
+            return Err(format!("two tasks are called {label}"));
+        }
+        Spec::read(name, fields, defaults, folder)
+            .map(Arc::new)
+            .map_err(|cause| format!("task {label}: {cause}"))
+    };
+    tasks.into_iter().enumerate().map(spec).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sweep::spec::{Action, RunOptions};
+
+    fn parse(text: &str) -> Result<SweepFile, Fault> {
+        SweepFile::parse("/work/sweep.yaml".into(), text)
+    }
+
+    #[test]
+    fn a_task_takes_the_flags_of_run_over_its_defaults() {
+        let file = parse(
+            "defaults: {agent: worker, maxTurns: 3, timeout: 20m, allow-host: a.org, verify: make}\r\n\
+             tasks:\r\n\
+             - {name: a, prompt: Go., timeout: 1.5, env: {A: 1, B: --x}, plan: true, verify: null}\r\n\
+             - {name: 7, command: true}\r\n",
+        );
+        let [agent, command] = &file.unwrap().specs[..] else { panic!() };
+        let options = RunOptions::read(&agent.arguments).unwrap();
+        assert_eq!(options.common.timeout, Some(Span(Duration::from_millis(1500))));
+        assert_eq!(options.common.env, ["A=1", "B=--x"]);
+        assert_eq!((options.agent.max_turns, options.agent.plan), (Some(3), true));
+        assert!(agent.verify.is_none() && command.verify.is_some());
+        assert!(matches!(&command.action, Action::Command(it) if it.shown(&Vec::new()) == "true"));
+        assert_eq!(command.arguments, ["--timeout=20m", "--allow-host=a.org"]);
+    }
+
+    #[test]
+    fn faults_name_their_cause() {
+        for (text, cause) in [
+            ("", "no tasks"),
+            ("task: []", "did you mean tasks?"),
+            ("concurrency: 0\ntasks: [{name: a, command: x}]", "concurrency"),
+            ("deadline: 730\ntasks: [{name: a, command: x}]", "07:30"),
+            ("repos: [a/x, b/x]\ntasks: [{name: a, command: x}]", "two are called"),
+            ("tasks: [{command: x}]", "task 1: give it a `name`"),
+            ("tasks: [{name: a, command: x}, {name: a, command: y}]", "two tasks"),
+            ("tasks: [{name: a, comand: x}]", "did you mean command?"),
+            ("tasks: [{name: a, command: x, verfy: y}]", "did you mean verify?"),
+            ("tasks: [{name: a, command: x, alow_host: y}]", "did you mean allow_host?"),
+            ("tasks: [{name: a, command: x, agent: y}]", "`agent` is for an agent"),
+            ("tasks: [{name: a, command: x, needs: [b, c]}]", "one other"),
+            ("tasks: [{name: a, command: x, matrix: {python: [3.10]}}]", "in quotes"),
+            ("tasks: [{name: a, command: x, matrix: {v: []}}]", "no values"),
+        ] {
+            let fault = parse(text).unwrap_err();
+            assert!(fault.contains(cause), "{text}: {fault}");
+        }
+    }
+
+    #[test]
+    fn a_time_of_day_is_the_next_one() {
+        let now: Zoned = "2030-01-31T22:00:00+01:00[+01:00]".parse().unwrap();
+        let minutes = |text| Deadline::parse(text).unwrap().left(&now).as_secs() / 60;
+        assert_eq!([minutes("7:30"), minutes("23:00"), minutes("90m")], [570, 60, 90]);
+        assert_eq!([minutes("2030-01-31T22:00:00Z"), minutes("2020-01-01T00:00:00Z")], [60, 0]);
+    }
+}

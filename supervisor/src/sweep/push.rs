@@ -1,0 +1,70 @@
+//! Pushes a sweep's verified work, from the supervisor and with the user's own credentials.
+
+use std::path::Path;
+
+use super::ledger::Ledger;
+use super::repos::Repo;
+use super::results::{Outcome, TaskResult};
+use crate::dirs::Dirs;
+use crate::error::{Error, Result};
+use crate::project::Project;
+use crate::workspace::{Work, some_of};
+
+/// The comments on fields are the command line's help.
+#[derive(clap::Args)]
+pub struct Pusher {
+    /// The remote to push to
+    #[arg(long, value_name = "NAME", default_value = "origin")]
+    remote: String,
+    /// Also push changes that have no verify
+    #[arg(long)]
+    unverified: bool,
+    /// Also push changes that touch hooks, CI files or agent config
+    #[arg(long, short)]
+    yes: bool,
+    /// Say what would be pushed, and push nothing
+    #[arg(long, short = 'n')]
+    pub dry_run: bool,
+}
+
+impl Pusher {
+    pub fn wants(&self, task: &TaskResult) -> bool {
+        task.outcome == Some(Outcome::Verified)
+            || (self.unverified && task.outcome == Some(Outcome::Unverified))
+    }
+
+    pub async fn push(&self, dirs: &Dirs, ledger: &Ledger, task: &TaskResult) -> Result<()> {
+        let work = nearby(dirs, &ledger.out, task).await?;
+        // A pushed workflow runs with the repository's secrets, before anyone has read it.
+        let risky = if self.yes { Vec::new() } else { work.risky().await? };
+        if !risky.is_empty() {
+            return Err(Error::failed(format!(
+                "it changes {}, which git, CI or an agent's host would run; read it, then pass --yes",
+                some_of(&risky)
+            )));
+        }
+        if work.submodules.iter().any(|part| part.branch.is_some()) {
+            return Err(Error::failed(
+                "it changes a submodule, whose branch has to be pushed first; push both by hand",
+            ));
+        }
+        if self.dry_run { Ok(()) } else { work.push(&self.remote).await }
+    }
+}
+
+/// The task's work in a repository of this machine.
+async fn nearby(dirs: &Dirs, out: &Path, task: &TaskResult) -> Result<Work> {
+    let work = task.work.as_ref().ok_or_else(|| Error::failed("it has no saved change"))?;
+    let source = Repo::at(&task.source, out).map_err(Error::usage)?.source;
+    let mut mirror = source.mirror(dirs).await?;
+    let root = match (&mut mirror, &work.base) {
+        (Some(mirror), base) => {
+            if base.is_some() && task.bundle.is_some() {
+                mirror.check_out(&work.origin, false).await?;
+            }
+            mirror.path().to_owned()
+        }
+        (None, _) => Project::find(source.path())?.root,
+    };
+    work.adopt(&root, task.bundle.as_ref().map(|bundle| out.join(bundle)).as_deref()).await
+}

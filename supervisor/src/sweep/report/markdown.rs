@@ -1,0 +1,90 @@
+//! The results as Markdown, and the body of a pull request. Untrusted text goes in code spans and
+//! blocks, where a forge makes no link, image, mention or closing keyword of it.
+
+use super::{duration, name, spoken};
+use crate::sweep::meter::MAX_TEXT;
+use crate::sweep::results::money;
+use crate::sweep::{Ledger, TaskResult, Totals};
+use crate::text::{capped, one_line, printable};
+
+pub fn summary(ledger: &Ledger) -> String {
+    let tasks = ledger.tasks();
+    let totals = Totals::of(tasks.iter().copied());
+    let mut text = format!("# Sweep {}\n\n{}\n", span(&name(ledger)), totals.words());
+    for (standing, count) in totals.standings() {
+        text += &format!(
+            "\n## {} ({count})\n\n| Task | Branch | Detail | Time | Cost |\n|---|---|---|--:|--:|\n",
+            spoken(standing)
+        );
+        for task in tasks.iter().filter(|task| task.standing() == standing) {
+            let cell = |text: &str| span(text).replace('|', "\\|");
+            let (name, branch, gist) = (
+                cell(&task.name),
+                cell(task.branch.as_deref().unwrap_or_default()),
+                cell(&task.gist()),
+            );
+            let cost = task.spend.cost.map(money).unwrap_or_default();
+            text += &format!(
+                "| {name} | {branch} | {gist} | {} | {cost} |\n",
+                duration(task.seconds())
+            );
+        }
+    }
+    text
+}
+
+/// `request` is the task's prompt or command. Without a branch there is nothing to propose.
+pub fn pull_request(task: &TaskResult, request: &str) -> String {
+    let Some(work) = task.work.as_ref().filter(|_| task.branch.is_some()) else {
+        return String::new();
+    };
+    let request = block(&capped(request.to_owned(), MAX_TEXT));
+    let mut body = match &task.agent {
+        Some(agent) => format!("The agent {} was asked:\n\n{request}\n", span(agent)),
+        None => format!("This is the result of:\n\n{request}\n"),
+    };
+    if let Some(answer) =
+        task.result.as_ref().filter(|answer| task.agent.is_some() && !answer.trim().is_empty())
+    {
+        body += &format!("It answered:\n\n{}\n", block(answer));
+    }
+    let check = match (&task.verify, &task.error) {
+        (_, Some(error)) => format!("Not done: {}", span(error)),
+        (Some(verdict), None) => format!("Verified with {}", span(&verdict.command)),
+        (None, None) => "Not verified".into(),
+    };
+    body + &format!(
+        "- {}\n- {check}\n- Task {} of a cordon sweep, run {}\n",
+        work.summary(),
+        span(&task.name),
+        span(&work.id)
+    )
+}
+
+fn span(text: &str) -> String {
+    match one_line(text, 300) {
+        text if text.is_empty() => text,
+        text if text.contains('`') => format!("{0} {text} {0}", ticks(&text, 1)),
+        text => format!("`{text}`"),
+    }
+}
+
+fn block(text: &str) -> String {
+    format!("{0}text\n{1}\n{0}\n", ticks(text, 3), printable(text.trim()))
+}
+
+/// A run of backticks that is longer than any in `text`.
+fn ticks(text: &str, least: usize) -> String {
+    "`".repeat(text.split(|c| c != '`').map(|run| run.len() + 1).fold(least, usize::max))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_cannot_close_its_span_or_block() {
+        assert_eq!(span("`a`` <b>\n@c"), "``` `a`` <b> @c ```");
+        assert_eq!(block("```\n# x"), "````text\n```\n# x\n````\n");
+    }
+}

@@ -1,0 +1,252 @@
+//! Hands a sweep to Slurm as a job array, in which each task runs one shard.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::Write;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::fields::{Fault, Fields};
+use super::ledger::{JOURNAL, Ledger};
+use super::lock::Lock;
+use super::plan::Plan;
+use super::shard::{MAX_SHARDS, Shard};
+use super::start::{Course, Request};
+use crate::dirs::create_private;
+use crate::error::{Context, Error, Result};
+use crate::text::one_line;
+use crate::workspace::{read_json, write_json};
+
+const SHARDS: usize = 4;
+/// How many seconds before its time limit a shard is told to save its work.
+const WARNING: u32 = 60;
+
+/// A sweep file's `slurm`.
+#[derive(Debug)]
+pub struct Settings {
+    shards: usize,
+    /// For `sbatch`.
+    options: Vec<String>,
+    /// Shell lines that a node runs before cordon.
+    setup: Vec<String>,
+}
+
+/// `slurm/jobs.json`: the job that each shard was last submitted in.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct Jobs {
+    count: usize,
+    by_shard: BTreeMap<usize, u64>,
+}
+
+/// A shard that Slurm has not finished with.
+#[derive(Serialize)]
+pub struct Queued {
+    pub shard: Shard,
+    /// As `scancel` takes it.
+    pub job: String,
+    pub state: String,
+}
+
+pub struct Submitted {
+    /// `None` if no shard needed it.
+    pub job: Option<u64>,
+    pub shards: usize,
+    pub notes: Vec<String>,
+}
+
+impl Settings {
+    pub fn read(value: Value) -> Result<Self, Fault> {
+        let mut fields = Fields::new(value)?;
+        let shards = fields.take("shards")?.unwrap_or(SHARDS);
+        let typed = fields.texts("options")?.unwrap_or_default();
+        let setup = fields.texts("setup")?.unwrap_or_default();
+        fields.finish()?;
+        let words = typed.iter().map(|line| {
+            shlex::split(line).ok_or_else(|| format!("options: {line:?} has an open quote"))
+        });
+        let options = words.collect::<Result<Vec<_>, _>>()?.concat();
+        match shards {
+            1..=MAX_SHARDS => Ok(Self { shards, options, setup }),
+            _ => Err(format!("shards: write a number from 1 to {MAX_SHARDS}")),
+        }
+    }
+}
+
+/// Pins the bases, then submits each shard that has work left and is not in the queue already.
+pub async fn submit(request: &mut Request) -> Result<Submitted> {
+    let (out, count) = (request.out.clone(), request.file.slurm.shards);
+    let folder = out.join("slurm");
+    let queued = queue(&out)?;
+    if queued.iter().any(|job| job.shard.count != count) {
+        return Err(Error::usage(
+            "the number of shards has changed while some are in the queue; run `cordon sweep cancel` first",
+        ));
+    }
+    let (notes, mut shards) = if queued.is_empty() {
+        // Failed tasks are marked here, once, so that a job which Slurm requeues does not retry them again.
+        let sweep = request.prepare().await?;
+        sweep.plan.release().await;
+        request.selection.retry_failed = false;
+        let shards = unfinished(request, &sweep.plan, &sweep.gate.ledger.lock(), count)?;
+        (sweep.notes, shards)
+    } else {
+        let ledger = Ledger::read(&out)?;
+        let plan = Plan::make(
+            &request.dirs,
+            &request.file,
+            &ledger.header.bases,
+            &request.pin_name("submit"),
+        )
+        .await?;
+        plan.release().await;
+        (Vec::new(), unfinished(request, &plan, &ledger, count)?)
+    };
+
+    create_private(&folder)?;
+    let _turn = Lock::wait(&out.join(JOURNAL).join("slurm.turn"))?;
+    for job in queue(&out)? {
+        shards.remove(&job.shard.number);
+    }
+    if shards.is_empty() {
+        return Ok(Submitted { job: None, shards: 0, notes });
+    }
+    let (script, path) = (script(request)?, folder.join("job.sh"));
+    std::fs::write(&path, &script).context(|| format!("cannot write {}", path.display()))?;
+    let numbers: Vec<_> = shards.iter().map(usize::to_string).collect();
+    let log = format!("--output={}/%A_%a.log", folder.to_string_lossy().replace('%', "%%"));
+    let mut sbatch = Command::new("sbatch");
+    // The keys travel in the job's environment, which Slurm keeps to the user and itself.
+    sbatch.args([
+        "--job-name=cordon-sweep",
+        "--export=ALL",
+        &format!("--signal=B:TERM@{WARNING}"),
+        &log,
+    ]);
+    sbatch
+        .args(&request.file.slurm.options)
+        .args(["--parsable", &format!("--array={}", numbers.join(","))]);
+    let answer = call(&mut sbatch, &script)?;
+    let job: u64 = answer
+        .trim()
+        .split(';')
+        .next()
+        .unwrap_or_default()
+        .parse()
+        .context(|| format!("sbatch answered {answer:?}"))?;
+
+    let mut jobs = Some(Jobs::load(&out)?)
+        .filter(|jobs| jobs.count == count)
+        .unwrap_or(Jobs { count, ..Jobs::default() });
+    jobs.by_shard.extend(shards.iter().map(|number| (*number, job)));
+    jobs.save(&out).context(|| format!("job {job} is submitted, but cannot be recorded"))?;
+    Ok(Submitted { job: Some(job), shards: shards.len(), notes })
+}
+
+/// The sweep's shards that are pending or running. Slurm is asked only if it was ever given any.
+pub fn queue(out: &Path) -> Result<Vec<Queued>> {
+    let Jobs { count, by_shard } = Jobs::load(out)?;
+    if by_shard.is_empty() {
+        return Ok(Vec::new());
+    }
+    // Asking for a job by its id fails once Slurm has forgotten it.
+    let user = format!("--user={}", nix::unistd::getuid());
+    let listed = call(
+        Command::new("squeue").args(["--noheader", "--array", &user, "--format=%F %K %T"]),
+        "",
+    )?;
+    let ours = |line: &str| {
+        let [job, number, state] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+            return None;
+        };
+        let shard = Shard { number: number.parse().ok()?, count };
+        let is_ours = by_shard.get(&shard.number) == Some(&job.parse().ok()?);
+        is_ours.then(|| Queued {
+            shard,
+            job: format!("{job}_{number}"),
+            state: state.to_lowercase(),
+        })
+    };
+    let mut queued: Vec<_> = listed.lines().filter_map(ours).collect();
+    queued.sort_by_key(|job| job.shard);
+    Ok(queued)
+}
+
+/// Cancels every shard in the queue, or `only` one. Returns how many that was.
+pub fn cancel(out: &Path, only: Option<Shard>) -> Result<usize> {
+    let queued = queue(out)?.into_iter().filter(|job| only.is_none_or(|only| only == job.shard));
+    let jobs: Vec<_> = queued.map(|job| job.job).collect();
+    if !jobs.is_empty() {
+        call(Command::new("scancel").args(&jobs), "")?;
+    }
+    Ok(jobs.len())
+}
+
+fn unfinished(
+    request: &Request,
+    plan: &Plan,
+    ledger: &Ledger,
+    count: usize,
+) -> Result<BTreeSet<usize>> {
+    let courses = request.courses(plan, ledger);
+    let pending = plan
+        .select(&request.selection)?
+        .into_iter()
+        .filter(|index| courses[*index] != Course::Keep);
+    Ok(pending.map(|index| plan.tasks[index].deal % count + 1).collect())
+}
+
+/// It holds paths and the user's `setup`, and nothing of the environment.
+fn script(request: &Request) -> Result<String> {
+    let selection = &request.selection;
+    let program = std::env::current_exe().context(|| "cannot find cordon's own path")?;
+    let text = |path: &Path| {
+        path.to_str()
+            .map(str::to_owned)
+            .ok_or_else(|| Error::usage(format!("{path:?} is not UTF-8")))
+    };
+    let mut words = vec![
+        text(&program)?,
+        "sweep".into(),
+        text(&request.file.path)?,
+        "--out".into(),
+        text(&request.out)?,
+    ];
+    words.extend(selection.only.iter().map(|pattern| format!("--only={pattern}")));
+    words.extend(selection.retry_failed.then(|| "--retry-failed".into()));
+    let command = shlex::try_join(words.iter().map(String::as_str))
+        .context(|| "cannot write the job's script")?;
+    let Settings { shards, setup, .. } = &request.file.slurm;
+    let setup: String = setup.iter().map(|line| format!("{line}\n")).collect();
+    Ok(format!(
+        "#!/bin/bash\nset -e\n{setup}exec {command} --shard \"$SLURM_ARRAY_TASK_ID/{shards}\"\n"
+    ))
+}
+
+fn call(command: &mut Command, input: &str) -> Result<String> {
+    let name = command.get_program().to_string_lossy().into_owned();
+    let child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn();
+    let mut child = child.context(|| format!("cannot start Slurm's {name}"))?;
+    // A program that ends before it has read its input says why below.
+    let _ = child.stdin.take().map(|mut stdin| stdin.write_all(input.as_bytes()));
+    let output = child.wait_with_output().context(|| format!("cannot wait for {name}"))?;
+    match output.status.success() {
+        true => Ok(String::from_utf8_lossy(&output.stdout).into_owned()),
+        false => Err(Error::failed(format!(
+            "{name} failed: {}",
+            one_line(&String::from_utf8_lossy(&output.stderr), 600)
+        ))),
+    }
+}
+
+impl Jobs {
+    fn load(out: &Path) -> Result<Self> {
+        Ok(read_json(&out.join("slurm/jobs.json"))?.unwrap_or_default())
+    }
+
+    fn save(&self, out: &Path) -> Result<()> {
+        write_json(&out.join("slurm/jobs.json"), self)
+    }
+}

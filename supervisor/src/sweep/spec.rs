@@ -1,0 +1,293 @@
+//! One entry of a sweep file's `tasks`, before its matrix is expanded.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use clap::{Arg, ArgAction, Args, CommandFactory, Parser};
+use serde_json::Value;
+
+use super::fields::{Fault, Fields, Text};
+use super::template::{self, Values};
+use crate::config::{List, read_own};
+use crate::launch::{AgentOptions, Options};
+use crate::text::one_line;
+use crate::yaml::fold;
+
+/// The keys that mean nothing to a command, beside the flags of [`AgentOptions`].
+const AGENT_KEYS: [&str; 5] = ["agent", "prompt", "prompt_file", "max_cost", "verify_retries"];
+
+#[derive(Debug)]
+pub struct Spec {
+    pub name: String,
+    pub action: Action,
+    /// The subject of its commit and its pull request.
+    pub title: Option<String>,
+    pub verify: Option<Command>,
+    /// How many times a failed `verify` goes back to the agent.
+    pub verify_retries: u32,
+    /// How many times a failed task starts afresh.
+    pub retries: u32,
+    pub needs: Option<String>,
+    /// `None` for all of the sweep's.
+    pub repos: Option<Vec<String>>,
+    pub base: Option<String>,
+    pub files: Option<Vec<String>>,
+    pub matrix: Vec<(String, Vec<String>)>,
+    pub max_cost: Option<f64>,
+    /// What a command needs to be another agent's CLI.
+    pub profile: Option<String>,
+    /// Whether its change goes in the checkout once it is done.
+    pub apply: bool,
+    /// Its other keys, as arguments of `cordon run`.
+    pub arguments: Vec<String>,
+}
+
+#[derive(Debug)]
+pub enum Action {
+    Agent { name: String, prompt: String },
+    Command(Command),
+}
+
+#[derive(Debug)]
+pub enum Command {
+    Script(String),
+    /// A program and its arguments, which no shell reads.
+    Words(Vec<String>),
+}
+
+/// All that `cordon run` takes.
+#[derive(Parser)]
+#[command(no_binary_name = true, disable_help_flag = true)]
+pub struct RunOptions {
+    #[command(flatten)]
+    pub agent: AgentOptions,
+    #[command(flatten)]
+    pub common: Options,
+}
+
+static FLAGS: LazyLock<clap::Command> = LazyLock::new(RunOptions::command);
+static AGENT_ONLY: LazyLock<Vec<String>> = LazyLock::new(|| {
+    let flags = AgentOptions::augment_args(clap::Command::default());
+    flags
+        .get_arguments()
+        .filter_map(Arg::get_long)
+        .chain(AGENT_KEYS)
+        .map(|key| key.replace('-', "_"))
+        .collect()
+});
+
+impl Spec {
+    /// Paths are named from `folder`.
+    pub fn read(
+        name: String,
+        mut fields: Fields,
+        defaults: &Fields,
+        folder: &Path,
+    ) -> Result<Self, Fault> {
+        let has_prompt = |fields: &Fields| fields.has("prompt") || fields.has("prompt_file");
+        let is_agent = fields.has("agent") || has_prompt(&fields);
+        let is_command = fields.has("command") || (!is_agent && defaults.has("command"));
+        if let Some(key) = AGENT_ONLY.iter().find(|key| is_command && fields.has(key)) {
+            return Err(format!("`{key}` is for an agent, and this task has a `command`"));
+        }
+        let (own_prompt, own_repos) =
+            (has_prompt(&fields), fields.has("repo") || fields.has("repos"));
+        fields.fall_back_on(defaults, |key| match fold(key).as_str() {
+            "command" | "profile" => is_command,
+            "prompt" | "promptfile" if own_prompt => false,
+            "repo" | "repos" => !own_repos,
+            key => !is_command || !AGENT_ONLY.iter().any(|known| fold(known) == key),
+        });
+
+        let spec = Self {
+            name,
+            action: Action::read(&mut fields, folder)?,
+            title: fields.text("title")?,
+            verify: Command::read(&mut fields, "verify")?,
+            verify_retries: fields.take("verify_retries")?.unwrap_or(0),
+            retries: fields.take("retries")?.unwrap_or(0),
+            needs: match fields.texts("needs")?.unwrap_or_default().as_slice() {
+                [_, _, ..] => return Err("needs: a task starts from one other; chain them".into()),
+                needs => needs.first().cloned(),
+            },
+            repos: match fields.texts("repos")? {
+                None => fields.texts("repo")?,
+                repos => repos,
+            },
+            base: fields.text("base")?,
+            files: fields.texts("files")?,
+            matrix: matrix(fields.raw("matrix")).map_err(|cause| format!("matrix: {cause}"))?,
+            max_cost: fields.cost("max_cost")?,
+            profile: fields.text("profile")?,
+            apply: fields.take("apply")?.unwrap_or(false),
+            arguments: arguments(&mut fields)?,
+        };
+        fields.finish()?;
+        if spec.profile.is_some() && !is_command {
+            return Err("`profile` is for a `command`, such as [claude, -p, \"Fix it.\"]".into());
+        }
+        spec.check_placeholders()?;
+        Ok(spec)
+    }
+
+    fn check_placeholders(&self) -> Result<(), Fault> {
+        let mut names: Vec<_> = self.matrix.iter().map(|(name, _)| name.as_str()).collect();
+        names.push("repo");
+        names.extend(self.files.as_ref().map(|_| "file"));
+        let own = match &self.action {
+            Action::Agent { name, prompt } => vec![name, prompt],
+            Action::Command(command) => command.texts().iter().collect(),
+        };
+        let others =
+            self.verify.iter().flat_map(Command::texts).chain(&self.title).chain(&self.profile);
+        own.into_iter()
+            .chain(others)
+            .chain(&self.arguments)
+            .try_for_each(|text| template::check(text, &names))
+    }
+}
+
+impl Action {
+    fn read(fields: &mut Fields, folder: &Path) -> Result<Self, Fault> {
+        let (command, name) = (Command::read(fields, "command")?, fields.text("agent")?);
+        let prompt = match (fields.text("prompt")?, fields.text("prompt_file")?) {
+            (Some(_), Some(_)) => return Err("give `prompt` or `prompt_file`, not both".into()),
+            (_, Some(path)) => {
+                let text = read_own(&folder.join(&path))
+                    .map_err(|cause| format!("cannot read {path}: {cause}"))?;
+                text.ok_or_else(|| format!("there is no file {path}"))?.replace("\r\n", "\n")
+            }
+            (prompt, None) => prompt.unwrap_or_default(),
+        };
+        match (command, name) {
+            (Some(command), _) => Ok(Self::Command(command)),
+            (None, Some(name)) => Ok(Self::Agent { name, prompt: prompt.trim_end().to_owned() }),
+            (None, None) => {
+                // A misspelt key is the likelier fault.
+                fields.slip_for(&["agent", "command"])?;
+                Err("give it an `agent` and a `prompt`, or a `command`".into())
+            }
+        }
+    }
+}
+
+impl Command {
+    fn read(fields: &mut Fields, key: &str) -> Result<Option<Self>, Fault> {
+        let Some(value) = fields.raw(key) else { return Ok(None) };
+        let is_list = value.is_array();
+        let mut words = texts(value).map_err(|cause| format!("{key}: {cause}"))?;
+        if words.first().is_none_or(|first| first.trim().is_empty()) {
+            return Err(format!("{key} is empty"));
+        }
+        Ok(Some(if is_list { Self::Words(words) } else { Self::Script(words.remove(0)) }))
+    }
+
+    pub fn argv(&self, values: &Values) -> Vec<OsString> {
+        match self {
+            Self::Script(script) => {
+                vec!["sh".into(), "-c".into(), template::script(script, values).into()]
+            }
+            Self::Words(words) => {
+                words.iter().map(|word| template::fill(word, values).into()).collect()
+            }
+        }
+    }
+
+    /// As a person or an agent could type it.
+    pub fn shown(&self, values: &Values) -> String {
+        let quote =
+            |word: &str| shlex::try_quote(word).map_or_else(|_| word.to_owned(), Into::into);
+        match self {
+            Self::Script(script) => {
+                let quoted =
+                    values.iter().map(|(name, value)| (name.clone(), quote(value))).collect();
+                template::fill(script.trim(), &quoted)
+            }
+            Self::Words(words) => words
+                .iter()
+                .map(|word| quote(&template::fill(word, values)))
+                .collect::<Vec<_>>()
+                .join(" "),
+        }
+    }
+
+    fn texts(&self) -> &[String] {
+        match self {
+            Self::Script(script) => std::slice::from_ref(script),
+            Self::Words(words) => words,
+        }
+    }
+}
+
+impl RunOptions {
+    pub fn read(arguments: &[String]) -> Result<Self, Fault> {
+        Self::try_parse_from(arguments).map_err(|error| {
+            let text = error.to_string();
+            one_line(
+                text.split("\n\n").next().unwrap_or_default().trim_start_matches("error:"),
+                400,
+            )
+        })
+    }
+}
+
+fn texts(value: Value) -> Result<Vec<String>, Fault> {
+    let list = List::<Text>::try_from(value).map_err(|cause| cause.to_string())?;
+    Ok(list.0.into_iter().map(|text| text.0).collect())
+}
+
+fn matrix(value: Option<Value>) -> Result<Vec<(String, Vec<String>)>, Fault> {
+    let axes = match value {
+        None => return Ok(Vec::new()),
+        Some(Value::Object(axes)) => axes,
+        Some(_) => {
+            return Err("write a list of values for each name, as in {version: [a, b]}".into());
+        }
+    };
+    let mut variables = std::collections::HashSet::new();
+    let axis = |(name, values): (String, Value)| {
+        if matches!(fold(&name).as_str(), "repo" | "repos" | "file" | "files") {
+            return Err(format!(
+                "`{name}` is taken; give the task `repos` or `files`, or choose another name"
+            ));
+        }
+        if !template::is_name(&name) || !variables.insert(template::variable(&name)) {
+            return Err(format!(
+                "{name:?} must be a name of its own, in letters, digits, `_` and `-`"
+            ));
+        }
+        match texts(values).map_err(|cause| format!("{name}: {cause}"))? {
+            values if values.is_empty() => Err(format!("{name} has no values")),
+            values => Ok((name, values)),
+        }
+    };
+    axes.into_iter().map(axis).collect()
+}
+
+/// Takes every key that is a flag of `cordon run`, so that a new flag is a new key.
+fn arguments(fields: &mut Fields) -> Result<Vec<String>, Fault> {
+    let mut arguments = Vec::new();
+    for flag in FLAGS.get_arguments() {
+        let Some(long) = flag.get_long() else { continue };
+        let key = long.replace('-', "_");
+        let Some(value) = fields.raw(&key) else { continue };
+        let words = match (flag.get_action(), value) {
+            (ArgAction::SetTrue, Value::Bool(set)) => {
+                arguments.extend(set.then(|| format!("--{long}")));
+                continue;
+            }
+            (ArgAction::SetTrue, _) => Err("write true or false".into()),
+            (ArgAction::Append, Value::Object(pairs)) => pairs
+                .into_iter()
+                .map(|(name, value)| Ok(format!("{name}={}", Text::try_from(value)?.0)))
+                .collect(),
+            (ArgAction::Append, value) => texts(value),
+            (_, value @ (Value::Object(_) | Value::Number(_))) => Ok(vec![value.to_string()]),
+            (_, value) => Text::try_from(value).map(|text| vec![text.0]),
+        };
+        let words: Vec<String> = words.map_err(|cause| format!("{key}: {cause}"))?;
+        arguments.extend(words.iter().map(|word| format!("--{long}={word}")));
+    }
+    Ok(arguments)
+}

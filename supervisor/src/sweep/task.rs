@@ -1,0 +1,159 @@
+//! One task of a sweep, with its values, and the launches that it is made of.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cordon_ipc::tools::Stdio;
+
+use super::meter;
+use super::repos::{Base, Repo};
+use super::results::TaskResult;
+use super::spec::{Action, Command, RunOptions, Spec};
+use super::template::{self, Values};
+use crate::config::Span;
+use crate::error::{Error, Result};
+use crate::launch::{self, Launch};
+use crate::policy::Autonomy;
+use crate::profile::Active;
+use crate::record::Observer;
+use crate::text::one_line;
+use crate::workspace::Kind;
+
+const TIMEOUT: Span = Span(Duration::from_secs(3600));
+
+pub struct Task {
+    pub name: String,
+    pub spec: Arc<Spec>,
+    pub place: Arc<Place>,
+    /// `repo`, then its matrix's names, then `file`.
+    pub values: Values,
+    /// The index of the task that it starts from.
+    pub needs: Option<usize>,
+    /// Decides its shard.
+    pub deal: usize,
+}
+
+/// A repository, or why it cannot be used.
+pub struct Place {
+    pub repo: Repo,
+    pub base: Result<Base>,
+}
+
+impl Task {
+    pub fn base(&self) -> Result<&Base> {
+        self.place.base.as_ref().map_err(Clone::clone)
+    }
+
+    pub fn agent(&self) -> Option<String> {
+        let Action::Agent { name, .. } = &self.spec.action else { return None };
+        Some(template::fill(name, &self.values))
+    }
+
+    /// The prompt, or the command as it could be typed.
+    pub fn request(&self) -> String {
+        match &self.spec.action {
+            Action::Agent { prompt, .. } => template::fill(prompt, &self.values),
+            Action::Command(command) => command.shown(&self.values),
+        }
+    }
+
+    pub fn title(&self) -> String {
+        let title = match (&self.spec.title, &self.spec.action) {
+            (Some(title), _) => template::fill(title, &self.values),
+            (None, Action::Command(_)) => format!("Run {}", self.request()),
+            (None, Action::Agent { .. }) => {
+                let prompt = self.request();
+                prompt
+                    .trim()
+                    .split("\n\n")
+                    .next()
+                    .unwrap_or_default()
+                    .trim_end_matches('.')
+                    .to_owned()
+            }
+        };
+        one_line(if title.is_empty() { &self.name } else { &title }, 72)
+    }
+
+    /// Changes when the task asks for other work. Its options are left out, so that raising a limit
+    /// does not undo what is done.
+    pub fn fingerprint(&self) -> String {
+        super::plan::digest(&format!("{}\0{}", self.agent().unwrap_or_default(), self.request()))
+    }
+
+    /// Brings up to date what `result` says of the task itself.
+    pub fn describe(&self, result: &mut TaskResult) {
+        (result.name, result.title, result.agent) = (self.name.clone(), self.title(), self.agent());
+        (result.repo, result.source) =
+            (self.place.repo.name.clone(), self.place.repo.source.shown());
+        result.values = self.values.iter().skip(1).cloned().collect();
+        result.bookmark.fingerprint = self.fingerprint();
+    }
+
+    pub fn verify(&self) -> Option<String> {
+        self.spec.verify.as_ref().map(|command| command.shown(&self.values))
+    }
+
+    pub fn arguments(&self) -> Vec<String> {
+        self.spec.arguments.iter().map(|argument| template::fill(argument, &self.values)).collect()
+    }
+
+    /// The task's own work. An agent that goes on is told `follow_up` in place of its prompt.
+    pub fn launch(&self, follow_up: Option<&str>, observer: Arc<dyn Observer>) -> Result<Launch> {
+        let RunOptions { agent, mut common } = self.options(self.arguments())?;
+        let site = self.base()?.site_with(agent.agents.as_ref())?;
+        match &self.spec.action {
+            Action::Command(command) => {
+                if let Some(name) = &self.spec.profile {
+                    common.profile =
+                        Some(Active::load(&site.dirs, &template::fill(name, &self.values))?.into());
+                }
+                Launch::command(site, command.argv(&self.values), Stdio::Merged, common, observer)
+            }
+            Action::Agent { name, .. } => {
+                let (name, prompt) = (
+                    template::fill(name, &self.values),
+                    follow_up.map_or_else(|| self.request(), Into::into),
+                );
+                Launch::agent(site, &name, &prompt, common, &agent, observer)
+            }
+        }
+    }
+
+    /// `command` in a tree that is thrown away, with the task's grants but none of a profile's.
+    pub fn check(&self, command: &Command, observer: Arc<dyn Observer>) -> Result<Launch> {
+        let mut arguments = self.arguments();
+        arguments.retain(|argument| !argument.starts_with("--workspace="));
+        let mut options = self.options(arguments)?.common;
+        // A check has to build, even where the agent may only read.
+        options.autonomy = options.autonomy.filter(|level| *level != Autonomy::Off);
+        let (site, argv) = (Arc::clone(&self.base()?.site), command.argv(&self.values));
+        Ok(Launch {
+            saves: false,
+            ..Launch::command(site, argv, Stdio::Merged, options, observer)?
+        })
+    }
+
+    /// Refuses a launch whose cost is limited and could not be counted.
+    pub fn require_price(&self, launch: &Launch, sweep_has_limit: bool) -> Result<()> {
+        match &launch.task {
+            launch::Task::Agent(agent) if sweep_has_limit || self.spec.max_cost.is_some() => {
+                let model = agent.model.id().to_string();
+                launch.site.config.price(&model).map(drop).ok_or_else(|| meter::unpriced(&model))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn options(&self, arguments: Vec<String>) -> Result<RunOptions> {
+        let mut options = RunOptions::read(&arguments).map_err(Error::usage)?;
+        let common = &mut options.common;
+        common.timeout.get_or_insert(TIMEOUT);
+        // An agent that only reads would otherwise see the checkout, and not the base.
+        common.workspace = common.workspace.or(self.base()?.pin.as_ref().map(|_| Kind::Branch));
+        common.env.extend(
+            self.values.iter().map(|(name, value)| format!("{}={value}", template::variable(name))),
+        );
+        Ok(options)
+    }
+}

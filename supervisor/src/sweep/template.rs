@@ -1,0 +1,149 @@
+//! Puts a task's values in place of `{{name}}`. In a shell script a value is never written out: the
+//! script gets a reference to a variable, which the shell does not read as syntax.
+
+use std::ops::Range;
+
+use super::fields::Fault;
+use crate::rule::closest;
+
+/// Each of a task's names with its value.
+pub type Values = Vec<(String, String)>;
+
+/// The variable that holds the value of `name` in a task's sandbox.
+pub fn variable(name: &str) -> String {
+    format!("SWEEP_{}", name.to_ascii_uppercase().replace('-', "_"))
+}
+
+pub fn is_name(word: &str) -> bool {
+    !word.is_empty() && word.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '_' | '-'))
+}
+
+/// Other text in double braces is left alone, since prompts quote templates of many kinds. A likely
+/// slip for one of `names` is refused, and so is a `{{file}}` that nothing fills.
+pub fn check(text: &str, names: &[&str]) -> Result<(), Fault> {
+    for (_, word) in holes(text).filter(|(_, word)| !names.contains(word)) {
+        if let Some(meant) = closest(word, names.iter().copied()) {
+            return Err(format!("there is no value {{{{{word}}}}}; did you mean {{{{{meant}}}}}?"));
+        }
+        if word == "file" {
+            return Err("{{file}} has no value; add `files` with a pattern".into());
+        }
+    }
+    Ok(())
+}
+
+pub fn fill(text: &str, values: &Values) -> String {
+    replace(text, values, |_, _, value| value.to_owned())
+}
+
+/// `script` with each placeholder as a variable, quoted to suit where it stands.
+pub fn script(script: &str, values: &Values) -> String {
+    let mut shell = Shell::default();
+    replace(script, values, |before, name, _| {
+        shell.read(before);
+        let variable = variable(name);
+        match shell.open.last() {
+            Some('"') => format!("${{{variable}}}"),
+            Some('\'') => format!("'\"${{{variable}}}\"'"),
+            _ => format!("\"${{{variable}}}\""),
+        }
+    })
+}
+
+/// `with` is given the text since the last placeholder, the name and the value.
+fn replace(
+    text: &str,
+    values: &Values,
+    mut with: impl FnMut(&str, &str, &str) -> String,
+) -> String {
+    let (mut filled, mut done) = (String::with_capacity(text.len()), 0);
+    for (place, word) in holes(text) {
+        if let Some((name, value)) = values.iter().find(|(name, _)| name == word) {
+            let before = &text[done..place.start];
+            filled += before;
+            filled += &with(before, name, value);
+            done = place.end;
+        }
+    }
+    filled + &text[done..]
+}
+
+/// Where each `{{name}}` is. `{{ name }}` and `{{matrix.name}}` are the same.
+fn holes(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
+    text.match_indices('{').filter_map(|(start, _)| {
+        let rest = text[start..].strip_prefix("{{")?;
+        let length = rest.find(['{', '}'])?;
+        let word = rest[..length].trim();
+        let word = word.strip_prefix("matrix.").unwrap_or(word);
+        (rest[length..].starts_with("}}") && is_name(word))
+            .then(|| (start..start + length + 4, word))
+    })
+}
+
+/// The quotes, substitutions and comments that are open at one point of a script. A misreading can
+/// only split a value into words.
+#[derive(Default)]
+struct Shell {
+    open: Vec<char>,
+}
+
+impl Shell {
+    fn read(&mut self, text: &str) {
+        let (mut chars, mut last) = (text.chars(), ' ');
+        while let Some(c) = chars.next() {
+            match (self.open.last().copied(), c) {
+                (Some('#'), '\n')
+                | (Some('\''), '\'')
+                | (Some('"'), '"')
+                | (Some('`'), '`')
+                | (Some('('), ')') => {
+                    self.open.pop();
+                }
+                (Some('#' | '\''), _) => {}
+                (_, '\\') => drop(chars.next()),
+                (_, '`') => self.open.push(c),
+                (Some('"'), '(') if last == '$' => self.open.push(c),
+                (Some('"'), _) => {}
+                (_, '"' | '\'' | '(') => self.open.push(c),
+                (_, '#') if last.is_whitespace() => self.open.push(c),
+                _ => {}
+            }
+            last = c;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn only_known_names_are_filled_and_only_once() {
+        let values = vec![("a".into(), "{{b}}".into()), ("b".into(), "2".into())];
+        let filled =
+            fill("{{a}} {{ matrix.b }} {{{b}}} {{.Id}} ${{ secrets.X }} {{other}} {{b", &values);
+        assert_eq!(filled, "{{b}} 2 {2} {{.Id}} ${{ secrets.X }} {{other}} {{b");
+    }
+
+    #[test]
+    fn a_slip_is_refused() {
+        assert!(check("{{verison}}", &["version"]).unwrap_err().contains("{{version}}"));
+        assert!(check("{{file}}", &["repo"]).unwrap_err().contains("`files`"));
+        assert_eq!(check("{{version}} {{user_name}}", &["version"]), Ok(()));
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig { cases: 48, rng_seed: prop::test_runner::RngSeed::Fixed(9), ..Default::default() })]
+
+        #[test]
+        fn the_shell_gets_any_value_as_one_word(value in r#"([ '"`$;&|*#()\\\n]|\$\(echo x\)|a){0,12}x"#) {
+            let typed = "# don't\nprintf '[%s]' {{v}} \"{{v}}\" '{{v}}' \"it's \\\"{{v}}\" \"$(printf %s {{v}})\"";
+            let script = script(typed, &vec![("v".into(), value.clone())]);
+            let output = std::process::Command::new("sh").args(["-c", &script]).env("SWEEP_V", &value).output().unwrap();
+            let expected = format!("[{value}][{value}][{value}][it's \"{value}][{value}]");
+            prop_assert_eq!(String::from_utf8(output.stdout).unwrap(), expected);
+        }
+    }
+}

@@ -1,0 +1,106 @@
+//! Sweeps over several repositories, and pushing what they made.
+
+use super::*;
+
+impl World {
+    /// A bare copy of the repository. Returns its URL.
+    pub(super) fn publish(&self, name: &str) -> String {
+        self.git(&["clone", "-q", "--bare", ".", &format!("../{name}.git")]);
+        format!("file://{}/{name}.git", self.root.display())
+    }
+
+    pub(super) fn published(&self, name: &str) -> Vec<String> {
+        let listed = self.git(&[
+            "-C",
+            &format!("../{name}.git"),
+            "for-each-ref",
+            "--format=%(refname:short) %(objectname)",
+            "refs/heads/cordon",
+        ]);
+        listed.lines().map(String::from).collect()
+    }
+}
+
+#[test]
+fn paths_and_urls_are_pinned_and_a_broken_one_fails_alone() {
+    let mut world = World::new();
+    let _server = world.serve(note_taker);
+    world.git(&["tag", "v1"]);
+    world.write(".cordon/agents/scribe.md", "---\nname: scribe\ndescription: Writes.\n---\nWrite.");
+    world.commit("Add an agent");
+    let url = world.publish("far");
+    world.plan(&format!(
+        "repos: [repo, '{url}', {{name: old, url: '{url}', base: v1}}, '{url}/gone']\ntasks:
+  - {{name: note, agent: scribe, prompt: 'In {{{{repo}}}}.', repos: [repo, far], verify: test -s note.txt}}
+  - {{name: list, command: ls -A > list}}"
+    ));
+    world.sweep(&[]).exits(1);
+    let results = world.results();
+    let expected = [
+        "note/repo done verified",
+        "note/far done verified",
+        "list/repo done unverified",
+        "list/far done unverified",
+        "list/old done unverified",
+        "list/gone failed setup_failed",
+    ];
+    assert_eq!(results.outcomes(), expected);
+    assert_eq!(world.on_branch(&results["note/repo"], "note.txt"), "In repo.");
+    assert_eq!(results["list/old"]["base"], world.git(&["rev-parse", "v1"]));
+    assert!(
+        world
+            .cordon(&["diff", results["note/far"]["id"].as_str().unwrap()])
+            .ok()
+            .stdout
+            .contains("+In far.")
+    );
+
+    // The same results stay on their base, and the next night's start from the newest.
+    world.write("new", "");
+    world.commit("Move on");
+    world.git(&["push", "-q", &url, "main"]);
+    world.sweep(&[]).exits(1).says("going on with 1 task");
+    let next = Results(
+        world.cordon(&["sweep", "../sweep.yaml", "--only", "list/far", "--json"]).ok().json(),
+    );
+    assert_eq!(next["list/far"]["base"], world.git(&["rev-parse", "HEAD"]));
+}
+
+#[test]
+fn push_sends_the_verified_commits_and_nothing_else() {
+    let world = World::new();
+    world.git(&["remote", "add", "origin", &world.publish("origin")]);
+    world.plan(
+        "tasks:
+  - {name: good, command: touch a, verify: true}
+  - {name: bad, command: touch b, verify: false}
+  - {name: unchecked, command: touch c}
+  - {name: ci, command: mkdir -p .github/workflows && touch .github/workflows/x.yml, verify: true}",
+    );
+    world.sweep(&[]).exits(1);
+    let results = world.results();
+    let saved = |name: &str| {
+        format!(
+            "{} {}",
+            results[name]["branch"].as_str().unwrap(),
+            results[name]["commit"].as_str().unwrap()
+        )
+    };
+    world.git(&[
+        "branch",
+        "-f",
+        results["good"]["branch"].as_str().unwrap(),
+        results["bad"]["commit"].as_str().unwrap(),
+    ]);
+    world.cordon(&["sweep", "push", "--dry-run"]).exits(1);
+    assert!(world.published("origin").is_empty());
+
+    world
+        .cordon(&["sweep", "push", "../out"])
+        .exits(1)
+        .says("ci is not pushed: it changes .github/workflows/x.yml");
+    assert_eq!(world.published("origin"), [saved("good")]);
+    let pushed = world.cordon(&["sweep", "push", "--yes", "--unverified", "--json"]).ok().json();
+    assert_eq!((world.published("origin").len(), &pushed[0]["title"]), (3, &json!("Run touch a")));
+    assert!(!world.published("origin").contains(&saved("bad")));
+}
