@@ -129,6 +129,9 @@ fn node() {
             assert!(world.exec(flags, "npm ci && npm test").ok().stdout.ends_with("42\n"));
         }
         world.exec(&[], "npm install absent").exits(1).says("the sandbox is offline");
+        let name = "npm pkg set name=sample version=1.0.0";
+        world.exec(&[], &format!("{name}; npm pack")).says("a cache folder in $TMPDIR");
+        world.exec(&[], &format!("{name}; npm pack --cache $TMPDIR/npm")).ok();
         assert_lent(&world, ".npm/_cacache", ".npmrc");
     });
 }
@@ -150,6 +153,8 @@ fn python() {
 
         world.exec(&[], "python -m unittest").ok().says("Ran 1 test");
         assert_eq!(world.exec(&[], "/usr/bin/python3 -c 'print(1)' 2>&1").ok().stdout, "1\n");
+        let pip = "python3 -m venv $TMPDIR/v && $TMPDIR/v/bin/pip install --index-url http://absent.invalid absent";
+        world.exec(&[], pip).exits(1).says("the sandbox is offline");
         assert_lent(&world, "env/lib", "env/pip.conf");
     });
 }
@@ -232,10 +237,16 @@ fn a_script_on_the_path_runs_and_its_neighbours_stay_hidden() {
     with(&[], |mut world| {
         world.write("../home/.local/bin/greet", "#!/bin/sh\necho hello\n");
         world.write("../home/.local/share/keyrings/login", "CANARY");
-        world.sh("chmod +x ~/.local/bin/greet").ok();
+        world.write(
+            "../home/tools/node_modules/a/run",
+            "#!/bin/sh\ncat \"$(dirname \"$(realpath \"$0\")\")/../b/text\"\n",
+        );
+        world.write("../home/tools/node_modules/b/text", "linked\n");
+        let links = "ln -s ../../tools/node_modules/a/run linked; ln -s ../share/keyrings folder; ln -s folder/login file";
+        world.sh(&format!("cd ~/.local/bin; {links}; chmod +x greet linked")).ok();
         let home = world.home.display().to_string();
         world.set_env("PATH", format!("{home}/.local/bin:{home}:/usr/bin:/bin"));
-        assert_eq!(world.exec(&[], "greet").ok().stdout, "hello\n");
+        assert_eq!(world.exec(&[], "greet && linked").ok().stdout, "hello\nlinked\n");
         assert_lent(&world, ".local/bin", ".local/share/keyrings/login");
     });
 }

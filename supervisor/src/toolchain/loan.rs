@@ -4,7 +4,7 @@ use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
 use std::os::fd::AsRawFd;
-use std::os::unix::fs::{OpenOptionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 
 use cordon_sandbox::{Access, Grant};
@@ -71,6 +71,27 @@ impl<'a> Loan<'a> {
             }
         }
         folders
+    }
+
+    /// Lends the programs that the links in a PATH folder lead to. The system's folders and the
+    /// version managers' are passed over, as their links stay within them.
+    pub fn follow_links(&mut self, folder: &Path) {
+        if !self.lent.grants.iter().any(|grant| grant.at == folder) {
+            return;
+        }
+        let entries = folder.read_dir().into_iter().flatten().flatten();
+        for link in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink())) {
+            let leaves = fs::read_link(link.path()).is_ok_and(|target| target.iter().count() > 1);
+            let is_program = |file: fs::Metadata| file.is_file() && file.mode() & 0o111 != 0;
+            if leaves
+                && fs::metadata(link.path()).is_ok_and(is_program)
+                && let Some(program) = self.resolve(&link.path())
+            {
+                // A script of Node's needs the packages around it.
+                let packages = program.ancestors().filter(|above| above.ends_with("node_modules"));
+                self.read(packages.last().unwrap_or(&program));
+            }
+        }
     }
 
     /// The workspace's own copy of a path in the checkout. Any other path stays as it is.

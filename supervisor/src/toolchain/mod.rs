@@ -64,6 +64,7 @@ pub fn lend(setting: &Setting) -> Result<Lent> {
                 .context(|| format!("cannot prepare {} for the sandbox", toolchain.name))?;
         }
     }
+    folders.iter().for_each(|folder| loan.follow_links(folder));
     Ok(loan.finish())
 }
 

@@ -29,13 +29,6 @@ pub fn finish(loan: &mut Loan, _: &[PathBuf]) -> io::Result<()> {
     if !registries.is_empty() {
         loan.write(".npmrc", &registries)?;
     }
-    // Global packages under a prefix of the caller's own, whose `bin` holds only links to them.
-    for prefix in
-        file.lines().filter_map(|line| line.strip_prefix("prefix")?.trim().strip_prefix('='))
-    {
-        let home = &loan.setting.dirs.home;
-        loan.read(&home.join(prefix.trim().trim_start_matches("~/")).join("lib/node_modules"));
-    }
     if loan.setting.online { link_locked_packages(loan) } else { Ok(()) }
 }
 

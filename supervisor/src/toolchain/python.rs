@@ -3,6 +3,8 @@
 use std::io;
 use std::path::{Path, PathBuf};
 
+use cordon_sandbox::Mode;
+
 use super::is_public;
 use super::loan::Loan;
 use super::table::Places;
@@ -19,6 +21,10 @@ pub fn finish(loan: &mut Loan, programs: &[PathBuf]) -> io::Result<()> {
     // Debian's Python imports this through a link in `/usr`.
     for version in programs.iter().filter_map(|program| program.strip_prefix("/usr/bin").ok()) {
         loan.read(&Path::new("/etc").join(version).join("sitecustomize.py"));
+    }
+    if loan.setting.mode == Mode::Brokered {
+        // pip fails if it can see this file and not read it.
+        loan.read(Path::new("/etc/debian_version"));
     }
     if !loan.setting.online {
         return Ok(());

@@ -27,6 +27,7 @@ const OFFLINE: &[&str] = &[
     "disabled by goproxy=off",
     "network access disabled",
     "network was disabled",
+    "no matching distribution found",
     "offline mode",
 ];
 

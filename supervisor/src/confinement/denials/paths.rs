@@ -50,7 +50,9 @@ pub fn explain(reach: &Reach, lines: &[&str]) -> Option<Denial> {
     let words = named_in.replace(name, "");
     let changes = read_only || mentions(&words, CHANGES);
     match reach.grant_over(&path) {
-        Some(grant) if grant.access == Access::Write => reach.in_private_home(&path, refused),
+        Some(grant) if grant.access == Access::Write => {
+            reach.in_private_home(&path, refused || changes)
+        }
         Some(_) if refused && (changes || !name.is_empty()) => reach.read_only(&path),
         Some(_) => None,
         None => reach.outside(&path, refused, changes),
@@ -83,11 +85,11 @@ impl Reach {
     }
 
     /// Tools look in the private home for the user's files, and write there to the user's caches.
-    fn in_private_home(&self, path: &Path, refused: bool) -> Option<Denial> {
+    fn in_private_home(&self, path: &Path, changes: bool) -> Option<Denial> {
         let rest = path.strip_prefix(&self.home).ok()?;
         let own = self.grant_over(&self.home)?.source.join(rest);
         let theirs = self.dirs.home.join(rest);
-        if refused {
+        if changes {
             let cache = own
                 .ancestors()
                 .take(rest.iter().count())
