@@ -5,7 +5,7 @@ use std::fs;
 use cordon_sandbox::{Access, Mode};
 use cordon_supervisor::dirs::Dirs;
 use cordon_supervisor::project::Project;
-use cordon_supervisor::workspace::{self, Commit, Options, Pin, Start, Work, Workspace};
+use cordon_supervisor::workspace::{self, Commit, Delivery, Options, Pin, Start, Way, Work, Workspace};
 
 use super::{sh, state};
 use crate::harness::World;
@@ -89,6 +89,18 @@ async fn resuming_keeps_the_first_snapshot_and_grows_the_branch() {
     sh(&world, "git worktree add -q ../review cordon/r");
     let moved = finish(&world, open(&world, "r", Start::Resume(idle.into())).await, "rm one").await;
     assert_eq!(moved.branch.as_deref(), Some("cordon/r-4"));
+}
+
+#[tokio::test]
+async fn a_later_round_applies_over_an_earlier_one() {
+    let world = World::new();
+    let first = finish(&world, open(&world, "r", Start::Checkout).await, "echo 1 | tee one >README.md").await;
+    let again = open(&world, "r", Start::Resume(first.clone().into())).await;
+    let second = finish(&world, again, "echo 2 >README.md; rm one").await;
+    for work in [first, second] {
+        Delivery::plan(&work, &world.repo, Way::Apply).await.unwrap().carry_out().await.unwrap();
+    }
+    assert_eq!(sh(&world, "cat *"), "2\n");
 }
 
 #[tokio::test]

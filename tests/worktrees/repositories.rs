@@ -229,3 +229,12 @@ fn merging_moves_submodules_with_their_repository() {
     assert_eq!(changes(&world, &run(&world, &[], "rm -rf lib")), "D lib");
     assert_eq!(seen(&world, &[], "cat lib/deep/new"), "agent\n");
 }
+
+#[test]
+fn a_branch_called_cordon() {
+    let world = World::new();
+    world.git(&["branch", "cordon"]);
+    round_trip(&world);
+    world.cordon(&["gc", "--older-than", "0s"]).ok();
+    assert_eq!(world.git(&["branch", "--list", "cordon-runs/*"]).lines().count(), 2);
+}

@@ -153,7 +153,7 @@ impl Delivery {
             &status.head.unwrap_or_else(|| repository.empty_tree()),
             &paths,
         )?;
-        let merged = repository.merge_trees(&part.snapshot, &ours, result)?;
+        let merged = merge_change(repository, part, &ours, result)?;
         Ok((git, ours, merged))
     }
 
@@ -225,6 +225,20 @@ fn plan_merge(repository: &Repository, status: Status, part: &Work) -> Result<(G
     Ok((repository.checkout(), ours, merged))
 }
 
+/// `ours` with the change of `part`. If it has the result of an earlier round, the change is since then.
+pub(super) fn merge_change(repository: &Repository, part: &Work, ours: &str, result: &str) -> Result<Merged> {
+    
+    if part.round > 0 {
+        let rounds = repository.objects().line(&["rev-list", &format!("{}..{}", part.snapshot, part.result), "--"])?;
+        for earlier in rounds.lines().skip(1) {
+            if matches!(repository.merge_trees(&part.snapshot, ours, earlier)?, Merged::Tree(tree) if tree == ours) {
+                return repository.merge_trees(earlier, ours, result);
+            }
+        }
+    }
+    repository.merge_trees(&part.snapshot, ours, result)
+}
+
 /// The result of `part` with its submodules where they were. Their files are changed in place.
 pub(super) fn without_links(repository: &Repository, work: &Work, part: &Work) -> Result<Oid> {
     if work.submodules.is_empty() {
@@ -233,7 +247,7 @@ pub(super) fn without_links(repository: &Repository, work: &Work, part: &Work) -
     let links = repository
         .differences(&part.result, &part.snapshot)?
         .into_iter()
-        .filter(|entry| entry.mode == GITLINK);
+        .filter(|entry| entry.mode == GITLINK && !entry.is_new);
     let edits: Vec<_> = links.map(|entry| Edit::Gitlink(entry.path, entry.oid)).collect();
     repository.commit_edits(Some(&part.result), &edits, "Files alone\n", &[])
 }

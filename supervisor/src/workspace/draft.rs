@@ -42,7 +42,9 @@ impl Draft {
         }
         let through_git = |paths: &BTreeSet<PathBuf>| {
             let sandbox = Sandbox::new(slot, part, top, Access::Read)?;
-            let (tree, refused) = write_tree(&sandbox.git, top, &part.start, paths)?;
+            // Taking every file for a big one streams them all into one pack.
+            let git = sandbox.git.clone().set("core.bigFileThreshold=1");
+            let (tree, refused) = write_tree(&git, top, &part.start, paths)?;
             sandbox.export(&part.repository, &[&tree], &[&format!("{}^{{tree}}", part.start)])?;
             Ok(Self { edits: vec![Edit::Tree(tree)], refused })
         };

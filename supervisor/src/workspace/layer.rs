@@ -18,7 +18,7 @@ use super::pool::Slot;
 use super::private::{self, Sandbox};
 use super::status::Status;
 use super::{History, copy};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 
 /// Whether the snapshot is yet to be made. A branch with no commit needs one even if it is empty.
 pub fn needs_snapshot(part: &Part, status: &Status) -> bool {
@@ -53,7 +53,7 @@ pub fn lay(
     }
     let paths: Vec<_> = part.laid.iter().map(|(path, _)| PathBuf::from(path)).collect();
     copy_changes(&part.repository.root, top, &paths)
-        .context(|| "cannot carry your uncommitted changes")?;
+        .map_err(|cause| Error::failed(format!("cannot carry your uncommitted changes: {cause}; --clean leaves them out")))?;
     // It is made from the copies, so it is what the agent sees even if the user goes on typing.
     let edits = Draft::on_host(slot, part, top, &BTreeSet::from_iter(paths))?;
     let message = "Uncommitted changes, as an agent was given them\n";

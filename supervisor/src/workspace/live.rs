@@ -83,7 +83,7 @@ impl Tree {
             let sandbox = Sandbox::new(&self.slot, part, &top, Access::Write)?;
             let (ours, _) = write_tree(&sandbox.git, &top, &part.start, &paths)?;
             sandbox.export(repository, &[&ours], &[&format!("{}^{{tree}}", part.start)])?;
-            match repository.merge_trees(&theirs.snapshot, &ours, &result)? {
+            match deliver::merge_change(repository, theirs, &ours, &result)? {
                 Merged::Tree(merged) => {
                     steps.push((Step { git: sandbox.git.clone(), ours, merged }, sandbox))
                 }

@@ -209,13 +209,8 @@ impl Repository {
     pub fn unaccepted(&self, commit: &str) -> Result<String> {
         let mut args =
             vec!["rev-list", "--boundary", commit, "--ignore-missing", "--not", "HEAD", "--tags"];
-        args.extend([
-            "--exclude=cordon/*",
-            "--branches",
-            "--exclude=*/cordon/*",
-            "--remotes",
-            "--",
-        ]);
+        args.extend(["--exclude=cordon/*", "--exclude=cordon-runs/*", "--branches"]);
+        args.extend(["--exclude=*/cordon/*", "--exclude=*/cordon-runs/*", "--remotes", "--"]);
         self.objects().line(&args)
     }
 

@@ -27,6 +27,9 @@ use crate::error::{Context, Result};
 const IDLE_FILES: usize = 200_000;
 const IDLE_TREES: (usize, usize) = (2, 16);
 
+/// How many idle trees all repositories keep together.
+const ALL_IDLE_TREES: usize = 64;
+
 #[derive(Debug)]
 pub struct Slot {
     pub path: PathBuf,
@@ -65,6 +68,18 @@ pub fn pool(state: &Path, root: &Path) -> PathBuf {
 
 pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
     folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Makes room for one more tree, at the cost of those that have been idle the longest.
+pub fn evict(state: &Path, trash: &mut Trash) {
+    let since = |slot: PathBuf| Some((slot.join("idle").metadata().ok()?.modified().ok()?, slot));
+    let mut idle: Vec<_> = children(&all_pools(state)).flat_map(|pool| children(&pool)).filter_map(since).collect();
+    idle.sort();
+    for (_, path) in idle.iter().rev().skip(ALL_IDLE_TREES - 1) {
+        if let Some(slot) = Slot::lock(path).filter(|slot| slot.idle().exists()) {
+            let _ = slot.discard(trash);
+        }
+    }
 }
 
 /// ext4 flushes a file that is overwritten, and does not flush a new one.

@@ -146,6 +146,7 @@ fn acquire(state: &Path, plan: &Plan, trash: &mut Trash) -> Result<Fresh> {
             Err(_) => slot.discard(trash)?,
         }
     }
+    pool::evict(state, trash);
     let slot = Slot::create(&pool)?;
     let check_out = |part: &Part| {
         let top = Folder::open(&slot.tree()).and_then(|tree| tree.make(&part.prefix));

@@ -35,6 +35,8 @@ pub struct Repository {
     pub excludes: String,
     pub attributes: String,
     pub sparse: Option<String>,
+    /// What runs' branches start with.
+    pub branch_prefix: String,
     /// Branches and tags, as a `packed-refs` file.
     #[serde(skip)]
     pub refs: Vec<u8>,
@@ -68,7 +70,9 @@ impl Repository {
             format!("{global}\n{}", read(&common.join("info").join(local)))
         };
         let is_lent = |key: &str| LENT.contains(&key) || key.starts_with("filter.");
-        let is_ours = |line: &[u8]| text(line).contains("/cordon/");
+        let is_ours = |line: &[u8]| ["/cordon/", "/cordon-runs/"].iter().any(|ours| text(line).contains(ours));
+        // git cannot have both a branch and a folder of branches by one name.
+        let is_taken = text(&refs).lines().any(|line| line.ends_with(" refs/heads/cordon"));
         let is_promisor =
             |key: &String| key.ends_with(".promisor") || key == "extensions.partialclone";
         Ok(Self {
@@ -76,7 +80,8 @@ impl Repository {
             name: identity("GIT_AUTHOR_NAME", "user.name", "cordon"),
             email: identity("GIT_AUTHOR_EMAIL", "user.email", "cordon@localhost"),
             settings: config.clone().into_iter().filter(|(key, _)| is_lent(key)).collect(),
-            partial: config.keys().any(is_promisor),
+            branch_prefix: if is_taken { "cordon-runs/" } else { "cordon/" }.into(),
+ partial: config.keys().any(is_promisor),
             excludes: rules("core.excludesfile", "ignore", "exclude"),
             attributes: rules("core.attributesfile", "attributes", "attributes"),
             sparse: is_on(config.get("core.sparsecheckout"))

@@ -206,14 +206,14 @@ impl Saver<'_> {
 
     /// A resumed run goes on with its branch, unless the user has taken that over.
     fn branch_name(&mut self) -> Result<String> {
-        let id = &self.tree.plan.id;
-        let Some(branch) = self.work.branch.clone() else { return Ok(format!("cordon/{id}")) };
+        let name = format!("{}{}", self.part.repository.branch_prefix, self.tree.plan.id);
+ let Some(branch) = self.work.branch.clone() else { return Ok(name) };
         let (tip, checked_out) = self.part.repository.branch(&branch)?.unzip();
         if checked_out.flatten().is_none() && (tip.is_none() || tip == self.work.tip) {
             return Ok(branch);
         }
         self.work.notes.push(format!("{branch} has moved or is checked out, and was left alone"));
-        Ok(format!("cordon/{id}-{}", self.work.round + 1))
+        Ok(format!("{name}-{}", self.work.round + 1))
     }
 
     fn keep_side_refs(&mut self, past: &Past, on_branch: bool) -> Result<()> {
