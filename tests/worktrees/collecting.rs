@@ -2,32 +2,36 @@
 
 use serde_json::json;
 
-use super::{Run, changes, checkout, configure, run, saved, seen, sh, slots, start};
+use super::{Run, changes, checkout, configure, on_each_host, run, saved, seen, sh, slots, start};
 use crate::harness::World;
 
 #[test]
 fn every_kind_of_change_is_saved_and_the_checkout_is_untouched() {
-    let world = World::new();
-    sh(&world, "mkdir folder; for f in gone mode file folder/a; do echo 1 >$f; done");
-    world.commit("More");
-    let before = checkout(&world);
-    let script = r#"rm gone; chmod +x mode; ln -s /etc/passwd link; printf '\0\377\r\n' >binary; : >empty
+    on_each_host(|world| {
+        sh(&world, "mkdir folder; for f in gone mode file folder/a; do echo 1 >$f; done");
+        world.commit("More");
+        let before = checkout(&world);
+        let script = r#"rm gone; chmod +x mode; ln -s /etc/passwd link; printf '\0\377\r\n' >binary; : >empty
         rm file; mkdir file; echo 2 >file/b; rm -r folder; echo 3 >folder
         for name in 'a b' -n ':(top)*' '"q"' "$(printf 'new\nline')" "$(printf '\377')" é; do echo odd >"./$name"; done"#;
-    // A backslash in a name sends every file through git's index.
-    for extra in ["", r"; echo odd >'back\slash'"] {
-        let tree = seen(
-            &world,
-            &[],
-            &format!(
-                "{script}{extra}; cp -r . \"$TMPDIR/copy\"; cd \"$TMPDIR/copy\"; git add -A; git write-tree"
-            ),
-        );
-        let run = Run(world.latest());
-        assert_eq!(world.git(&["rev-parse", &format!("{}^{{tree}}", run.branch())]), tree.trim());
-    }
-    assert_eq!(checkout(&world), before);
-    world.git(&["fsck", "--strict"]);
+        // A backslash in a name sends every file through git's index.
+        for extra in ["", r"; echo odd >'back\slash'"] {
+            let tree = seen(
+                &world,
+                &[],
+                &format!(
+                    "{script}{extra}; cp -r . \"$TMPDIR/copy\"; cd \"$TMPDIR/copy\"; git add -A; git write-tree"
+                ),
+            );
+            let run = Run(world.latest());
+            assert_eq!(
+                world.git(&["rev-parse", &format!("{}^{{tree}}", run.branch())]),
+                tree.trim()
+            );
+        }
+        assert_eq!(checkout(&world), before);
+        world.git(&["fsck", "--strict"]);
+    });
 }
 
 #[test]
@@ -98,10 +102,14 @@ fn a_write_through_mmap_is_found_on_tmpfs() {
 
 #[test]
 fn files_that_the_agent_locked_are_saved() {
-    let world = World::new();
-    let run =
-        run(&world, &[], "mkdir d; echo 1 >d/a; echo '* text' >d/.gitattributes; chmod 0 d/a d");
-    assert_eq!(changes(&world, &run), "A d/.gitattributes, A d/a");
+    on_each_host(|world| {
+        let run = run(
+            &world,
+            &[],
+            "mkdir d; echo 1 >d/a; echo '* text' >d/.gitattributes; chmod 0 d/a d",
+        );
+        assert_eq!(changes(&world, &run), "A d/.gitattributes, A d/a");
+    });
 }
 
 #[test]
@@ -114,16 +122,17 @@ fn a_nested_repository_is_saved_as_plain_files() {
 
 #[test]
 fn stashes_side_branches_and_staged_versions_are_kept() {
-    let world = World::new();
-    let script = "for n in 1 0; do echo $n >stashed; git stash -qu; done
+    on_each_host(|world| {
+        let script = "for n in 1 0; do echo $n >stashed; git stash -qu; done
         git switch -qc spike; echo s >spike; git add spike; git commit -qm Spike; git switch -q main
         echo staged >README.md; git add README.md; echo final >README.md";
-    let run = run(&world, &[], script);
-    let kept = |name: &str| world.git(&["show", &format!("refs/cordon/{}/{name}", run.id())]);
-    assert_eq!([kept("stash/0^3:stashed"), kept("stash/1^3:stashed")], ["0", "1"]);
-    assert_eq!([kept("heads/spike:spike"), kept("staged:README.md")], ["s", "staged"]);
-    assert_eq!(saved(&world, &run, "README.md"), "final\n");
-    assert_eq!(world.git(&["stash", "list"]), "");
+        let run = run(&world, &[], script);
+        let kept = |name: &str| world.git(&["show", &format!("refs/cordon/{}/{name}", run.id())]);
+        assert_eq!([kept("stash/0^3:stashed"), kept("stash/1^3:stashed")], ["0", "1"]);
+        assert_eq!([kept("heads/spike:spike"), kept("staged:README.md")], ["s", "staged"]);
+        assert_eq!(saved(&world, &run, "README.md"), "final\n");
+        assert_eq!(world.git(&["stash", "list"]), "");
+    });
 }
 
 #[test]

@@ -1,19 +1,18 @@
 //! Dependencies arrive ready and private, and tests in a worktree exercise that worktree's code.
 
-use super::{LISTING, changes, checkout, configure, reuses_trees, run, seen, sh};
+use super::{LISTING, changes, checkout, configure, on_each_host, reuses_trees, run, seen, sh};
 use crate::harness::World;
 use crate::harness::programs::program;
 
-fn ignoring(patterns: &str) -> World {
-    let world = World::new();
+fn ignore(world: &World, patterns: &str) {
     world.write(".gitignore", patterns);
     world.commit("Ignore");
-    world
 }
 
 #[test]
 fn dependencies_are_private_copies_that_follow_the_checkout() {
-    let world = ignoring("node_modules\n.env\n");
+    let world = World::new();
+    ignore(&world, "node_modules\n.env\n");
     sh(
         &world,
         "mkdir -p web/node_modules/x node_modules/a/lib node_modules/b; touch web/index.js; cd node_modules; echo 1 | tee a/lib/f b/f c",
@@ -48,7 +47,8 @@ fn dependencies_are_private_copies_that_follow_the_checkout() {
 
 #[test]
 fn other_ignored_files_need_carry_or_a_trusted_worktreeinclude() {
-    let world = ignoring(".env\nlocal/\n");
+    let world = World::new();
+    ignore(&world, ".env\nlocal/\n");
     sh(
         &world,
         r"mkdir local; touch .env local/a local/b; printf '# Settings\r\n.env\r\n' >.worktreeinclude",
@@ -64,7 +64,8 @@ fn other_ignored_files_need_carry_or_a_trusted_worktreeinclude() {
 
 #[test]
 fn carried_artefacts_are_fresh_only_for_the_sources_that_they_were_built_from() {
-    let world = ignoring("target\n");
+    let world = World::new();
+    ignore(&world, "target\n");
     configure(&world, "carry: [target]");
     world.write(
         "Makefile",
@@ -89,58 +90,67 @@ fn a_carried_virtualenv_runs_the_agents_code() {
     if program("python3").is_none() {
         return;
     }
-    let world = ignoring("__pycache__\n");
-    world.write("src/app.py", "print('original')\n");
-    world.commit("App");
-    sh(
-        &world,
-        r#"/usr/bin/python3 -m venv --without-pip .venv; echo '*' >.venv/.gitignore
+    on_each_host(|world| {
+        ignore(&world, "__pycache__\n");
+        world.write("src/app.py", "print('original')\n");
+        world.commit("App");
+        sh(
+            &world,
+            r#"/usr/bin/python3 -m venv --without-pip .venv; echo '*' >.venv/.gitignore
            echo "$PWD/src" >$(echo .venv/lib/*/site-packages)/__editable__.app.pth
            printf '#!%s\nimport app\n' "$PWD/.venv/bin/python" >.venv/bin/app; chmod +x .venv/bin/app"#,
-    );
-    assert_eq!(sh(&world, ".venv/bin/app"), "original\n");
-    for word in ["first", "second"] {
-        let script = format!(
-            "echo 'print(\"{word}\")' >src/app.py; .venv/bin/app; . .venv/bin/activate; cd /; python -c 'import app'"
         );
-        assert_eq!(seen(&world, &[], &script), format!("{word}\n{word}\n"));
-    }
+        assert_eq!(sh(&world, ".venv/bin/app"), "original\n");
+        for word in ["first", "second"] {
+            let script = format!(
+                "echo 'print(\"{word}\")' >src/app.py; .venv/bin/app; . .venv/bin/activate; cd /; python -c 'import app'"
+            );
+            assert_eq!(seen(&world, &[], &script), format!("{word}\n{word}\n"));
+        }
+    });
 }
 
 #[test]
 fn a_linked_workspace_package_is_the_agents_own() {
-    let world = ignoring("node_modules\n");
-    world.write("packages/lib/index.js", "original\n");
-    world.commit("Package");
-    sh(
-        &world,
-        "mkdir node_modules; ln -s ../packages/lib node_modules/relative; ln -s $PWD/packages/lib node_modules/absolute",
-    );
-    assert_eq!(
-        seen(&world, &[], "echo edited >packages/lib/index.js; cat node_modules/*/index.js"),
-        "edited\nedited\n"
-    );
+    on_each_host(|world| {
+        ignore(&world, "node_modules\n");
+        world.write("packages/lib/index.js", "original\n");
+        world.commit("Package");
+        sh(
+            &world,
+            "mkdir node_modules; ln -s ../packages/lib node_modules/relative; ln -s $PWD/packages/lib node_modules/absolute",
+        );
+        assert_eq!(
+            seen(&world, &[], "echo edited >packages/lib/index.js; cat node_modules/*/index.js"),
+            "edited\nedited\n"
+        );
+    });
 }
 
 #[test]
 fn setup_runs_confined_and_is_cached_by_the_lock_files() {
-    let world = ignoring("deps\n");
-    let canary = world.root.join("canary");
-    world.write("app.lock", "1\n");
-    configure(
-        &world,
-        &format!("setup: ['mkdir deps; cat app.lock >deps/v; touch {} || true']", canary.display()),
-    );
-    let runs_setup = |expected: &str| {
-        let ran = world.exec(&[], "cat deps/v; echo agent >deps/v").ok();
-        assert_eq!(ran.stdout, expected);
-        assert!(world.latest()["work"].is_null());
-        ran.stderr.contains("setup:")
-    };
-    assert_eq!([runs_setup("1\n"), runs_setup("1\n"), runs_setup("1\n")], [true, false, false]);
-    world.write("app.lock", "2\n");
-    assert_eq!([runs_setup("2\n"), runs_setup("2\n")], [true, false]);
-    assert!(!canary.exists());
+    on_each_host(|world| {
+        ignore(&world, "deps\n");
+        let canary = world.root.join("canary");
+        world.write("app.lock", "1\n");
+        configure(
+            &world,
+            &format!(
+                "setup: ['mkdir deps; cat app.lock >deps/v; touch {} || true']",
+                canary.display()
+            ),
+        );
+        let runs_setup = |expected: &str| {
+            let ran = world.exec(&[], "cat deps/v; echo agent >deps/v").ok();
+            assert_eq!(ran.stdout, expected);
+            assert!(world.latest()["work"].is_null());
+            ran.stderr.contains("setup:")
+        };
+        assert_eq!([runs_setup("1\n"), runs_setup("1\n"), runs_setup("1\n")], [true, false, false]);
+        world.write("app.lock", "2\n");
+        assert_eq!([runs_setup("2\n"), runs_setup("2\n")], [true, false]);
+        assert!(!canary.exists());
+    });
 }
 
 #[test]

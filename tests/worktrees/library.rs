@@ -5,7 +5,9 @@ use std::fs;
 use cordon_sandbox::{Access, Mode};
 use cordon_supervisor::dirs::Dirs;
 use cordon_supervisor::project::Project;
-use cordon_supervisor::workspace::{self, Commit, Delivery, Options, Pin, Start, Way, Work, Workspace};
+use cordon_supervisor::workspace::{
+    self, Commit, Delivery, Options, Pin, Start, Way, Work, Workspace,
+};
 
 use super::{sh, state};
 use crate::harness::World;
@@ -94,7 +96,9 @@ async fn resuming_keeps_the_first_snapshot_and_grows_the_branch() {
 #[tokio::test]
 async fn a_later_round_applies_over_an_earlier_one() {
     let world = World::new();
-    let first = finish(&world, open(&world, "r", Start::Checkout).await, "echo 1 | tee one >README.md").await;
+    let first =
+        finish(&world, open(&world, "r", Start::Checkout).await, "echo 1 | tee one >README.md")
+            .await;
     let again = open(&world, "r", Start::Resume(first.clone().into())).await;
     let second = finish(&world, again, "echo 2 >README.md; rm one").await;
     for work in [first, second] {

@@ -14,6 +14,7 @@ use std::process::{Child, Stdio};
 
 use serde_json::Value;
 
+use crate::harness::hosts::{self, Host};
 use crate::harness::{World, eventually};
 
 /// Prints every entry below the current folder, with its kind, mode and content.
@@ -35,6 +36,11 @@ impl Run {
     fn work(&self, key: &str) -> &Value {
         &self.0["work"][key]
     }
+}
+
+/// Runs `test` as root and as an ordinary user, with namespaces and without.
+fn on_each_host(test: impl FnOnce(World)) {
+    hosts::each(Host::main(), |host| test(host.world()));
 }
 
 /// Runs a script that must succeed.

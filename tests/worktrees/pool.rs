@@ -5,7 +5,7 @@ use std::process::Stdio;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
-use super::{LISTING, Run, configure, reuses_trees, run, seen, sh, slots, state};
+use super::{LISTING, Run, configure, on_each_host, reuses_trees, run, seen, sh, slots, state};
 use crate::harness::{World, eventually};
 
 const FILL: &str =
@@ -103,32 +103,37 @@ fn a_tree_moves_by_its_difference() {
 
 #[test]
 fn no_mark_of_one_agent_reaches_the_next() {
-    let world = World::new();
-    sh(&world, &format!("{FILL}; echo 'ignored*' >.gitignore"));
-    world.commit("Fill");
-    let look = format!(
-        "{LISTING}; getfattr -R -d .; find . -links +1 -type f -o ! -newermt 2000-01-01; ls .git; git config user.name; ls -A ~"
-    );
-    let fresh = seen(&world, &[], &look);
-    let marks = [
-        "setfattr -n user.note -v hello b",
-        "setfattr -n user.note -v hello a/b",
-        "setfattr -n user.note -v hello .",
-        "chmod 700 a/a",
-        "chmod 600 b",
-        "chmod 555 .",
-        "touch -d @1 a/a a/c .",
-        "ln b ignored",
-        "mkdir -p ignored/deep a/empty; touch ignored/deep/note; chmod 0 ignored/deep ignored",
-        "mkfifo a/pipe",
-        "mv a/a a/x; mv a/b a/a; mv a/x a/b",
-        "mv a ignored; ln -s ignored a",
-        "git config user.name Other; touch .git/note ~/note",
-    ];
-    for mark in marks {
-        assert_ne!(seen(&world, &[], &format!("{mark}; set +e; {look}; true")), fresh, "{mark}");
-        assert_eq!(seen(&world, &[], &look), fresh, "{mark}");
-    }
+    on_each_host(|world| {
+        sh(&world, &format!("{FILL}; echo 'ignored*' >.gitignore"));
+        world.commit("Fill");
+        let look = format!(
+            "{LISTING}; getfattr -R -d .; find . -links +1 -type f -o ! -newermt 2000-01-01; ls .git; git config user.name; ls -A ~"
+        );
+        let fresh = seen(&world, &[], &look);
+        let marks = [
+            "setfattr -n user.note -v hello b",
+            "setfattr -n user.note -v hello a/b",
+            "setfattr -n user.note -v hello .",
+            "chmod 700 a/a",
+            "chmod 600 b",
+            "chmod 555 .",
+            "touch -d @1 a/a a/c .",
+            "ln b ignored",
+            "mkdir -p ignored/deep a/empty; touch ignored/deep/note; chmod 0 ignored/deep ignored",
+            "mkfifo a/pipe",
+            "mv a/a a/x; mv a/b a/a; mv a/x a/b",
+            "mv a ignored; ln -s ignored a",
+            "git config user.name Other; touch .git/note ~/note",
+        ];
+        for mark in marks {
+            assert_ne!(
+                seen(&world, &[], &format!("{mark}; set +e; {look}; true")),
+                fresh,
+                "{mark}"
+            );
+            assert_eq!(seen(&world, &[], &look), fresh, "{mark}");
+        }
+    });
 }
 
 #[test]

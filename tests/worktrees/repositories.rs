@@ -1,6 +1,6 @@
 //! Repositories in unusual shapes and states.
 
-use super::{Run, changes, run, saved, seen, sh};
+use super::{Run, changes, on_each_host, run, saved, seen, sh};
 use crate::harness::World;
 use crate::harness::programs::{cannot_run, program};
 
@@ -161,17 +161,19 @@ fn lfs_files_arrive_whole_and_are_saved_as_pointers() {
     if program("git-lfs").is_none() {
         return;
     }
-    let world = World::new();
-    sh(&world, "git lfs install; git lfs track '*.bin'; echo old >a.bin; echo same >same.bin");
-    world.commit("Large");
-    world.write("mine.bin", "carried\n");
-    let script = "grep -q old a.bin; rm same.bin; git checkout -q same.bin; grep -q same same.bin
+    on_each_host(|world| {
+        sh(&world, "git lfs install; git lfs track '*.bin'; echo old >a.bin; echo same >same.bin");
+        world.commit("Large");
+        world.write("mine.bin", "carried\n");
+        let script =
+            "grep -q old a.bin; rm same.bin; git checkout -q same.bin; grep -q same same.bin
         echo new >a.bin; git commit -qam Edit; cp mine.bin b.bin; echo more >>b.bin";
-    let run = run(&world, &["--autonomy", "medium"], script);
-    assert_eq!(changes(&world, &run), "M a.bin, A b.bin");
-    assert!(saved(&world, &run, "b.bin").contains("oid sha256:"));
-    world.cordon(&["merge", run.id()]).ok();
-    assert_eq!([world.read("a.bin"), world.read("b.bin")], ["new\n", "carried\nmore\n"]);
+        let run = run(&world, &["--autonomy", "medium"], script);
+        assert_eq!(changes(&world, &run), "M a.bin, A b.bin");
+        assert!(saved(&world, &run, "b.bin").contains("oid sha256:"));
+        world.cordon(&["merge", run.id()]).ok();
+        assert_eq!([world.read("a.bin"), world.read("b.bin")], ["new\n", "carried\nmore\n"]);
+    });
 }
 
 /// `lib` is a submodule, and so is `lib/deep`.

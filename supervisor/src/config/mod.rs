@@ -185,13 +185,12 @@ impl Config {
 
     /// Ignored paths to copy into a worktree. Each list adds to the usual ones, and an empty list
     /// drops those before it.
-    pub fn carry(&self) -> Option<Vec<String>> {
+    pub fn carry(&self) -> Vec<String> {
         let add = |before: Vec<String>, list: &[String]| {
             if list.is_empty() { Vec::new() } else { [&before, list].concat() }
         };
-        let usual = || DEPENDENCIES.map(String::from).into();
-        self.all(|it| &it.carry)
-            .fold(None, |before, (_, list)| Some(add(before.unwrap_or_else(usual), list)))
+        let usual = DEPENDENCIES.map(String::from).into();
+        self.all(|it| &it.carry).fold(usual, |before, (_, list)| add(before, list))
     }
 
     /// Commands to run in a new worktree, in order.

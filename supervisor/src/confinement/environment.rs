@@ -42,7 +42,7 @@ pub fn of(inputs: &Inputs, lent: Lent) -> Vec<(OsString, OsString)> {
     ];
     variables.extend(HARMLESS.iter().copied().filter_map(passed));
     variables.extend(lent.env);
-    variables.extend(inputs.workspace.env());
+
     variables.extend(inputs.policy.env.iter().filter_map(|entry| match entry.split_once('=') {
         Some((name, value)) => Some((name.into(), value.into())),
         None => passed(entry),

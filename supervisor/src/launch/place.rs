@@ -52,13 +52,13 @@ async fn branch(run: &Run, mode: Mode) -> Result<Workspace> {
         base: asked.base.clone(),
         clean: asked.clean,
         history: asked.history.unwrap_or_default(),
-        carry: site.config.carry().unwrap_or(Options::default().carry),
+        carry: site.config.carry(),
+        setup: if policy.can_run() { site.config.setup() } else { Vec::new() },
         reuse: site.config.reuse(),
         protect: policy.protect.clone(),
         keep_commits: policy.autonomy >= Autonomy::Medium,
         writable: writers.map_or(policy, |parent| &parent.launch.policy).writes_workspace(),
         saves: launch.saves,
-        ..Options::default()
     };
     Workspace::branch(&site.dirs, &site.project, &id, options, mode).await
 }

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
 
+use super::change::Change;
 use super::draft::write_tree;
 use super::folder::Folder;
 use super::git::Git;
-use super::objects::{Edit, GITLINK, Merged};
+use super::objects::Merged;
 use super::repository::Repository;
 use super::status::Status;
 use super::work::{Oid, Work, some_of};
@@ -100,12 +101,7 @@ impl Delivery {
         }
         let status = Status::of(&root, false)?;
         let (git, ours, merged) = match self.way {
-            Way::Apply => self.plan_apply(
-                &repository,
-                status,
-                part,
-                &without_links(&repository, work, part)?,
-            )?,
+            Way::Apply => self.plan_apply(&repository, status, work, part)?,
             Way::Merge => plan_merge(&repository, status, part)?,
         };
         let merged = match merged {
@@ -129,8 +125,8 @@ impl Delivery {
         &self,
         repository: &Repository,
         status: Status,
+        work: &Work,
         part: &Work,
-        result: &str,
     ) -> Result<(Git, Oid, Merged)> {
         let top = Folder::open(&repository.root)
             .context(|| format!("cannot open {}", repository.root.display()))?;
@@ -138,22 +134,16 @@ impl Delivery {
             .checkout()
             .env("GIT_INDEX_FILE", self.scratch.path().join(super::pool::token()))
             .set("index.sparse=false");
-        // The change's own paths are read even if they are untracked or ignored, so none is overwritten.
-        let touched = repository
-            .differences(&part.snapshot, result)?
-            .into_iter()
-            .filter(|entry| entry.mode != GITLINK);
-        let is_there =
-            |path: &PathBuf| repository.sparse.is_none() || matches!(top.stamp(path), Ok(Some(_)));
-        let paths: BTreeSet<_> =
-            touched.map(|entry| entry.path).filter(is_there).chain(status.changed).collect();
+        let change = Change::of(repository, work, part)?;
+        let mut paths = change.paths(&top)?;
+        paths.extend(status.changed);
         let (ours, _) = write_tree(
             &git,
             &top,
             &status.head.unwrap_or_else(|| repository.empty_tree()),
             &paths,
         )?;
-        let merged = merge_change(repository, part, &ours, result)?;
+        let merged = change.merge_into(&ours)?;
         Ok((git, ours, merged))
     }
 
@@ -223,33 +213,6 @@ fn plan_merge(repository: &Repository, status: Status, part: &Work) -> Result<(G
         }
     }
     Ok((repository.checkout(), ours, merged))
-}
-
-/// `ours` with the change of `part`. If it has the result of an earlier round, the change is since then.
-pub(super) fn merge_change(repository: &Repository, part: &Work, ours: &str, result: &str) -> Result<Merged> {
-    
-    if part.round > 0 {
-        let rounds = repository.objects().line(&["rev-list", &format!("{}..{}", part.snapshot, part.result), "--"])?;
-        for earlier in rounds.lines().skip(1) {
-            if matches!(repository.merge_trees(&part.snapshot, ours, earlier)?, Merged::Tree(tree) if tree == ours) {
-                return repository.merge_trees(earlier, ours, result);
-            }
-        }
-    }
-    repository.merge_trees(&part.snapshot, ours, result)
-}
-
-/// The result of `part` with its submodules where they were. Their files are changed in place.
-pub(super) fn without_links(repository: &Repository, work: &Work, part: &Work) -> Result<Oid> {
-    if work.submodules.is_empty() {
-        return Ok(part.result.clone());
-    }
-    let links = repository
-        .differences(&part.result, &part.snapshot)?
-        .into_iter()
-        .filter(|entry| entry.mode == GITLINK && !entry.is_new);
-    let edits: Vec<_> = links.map(|entry| Edit::Gitlink(entry.path, entry.oid)).collect();
-    repository.commit_edits(Some(&part.result), &edits, "Files alone\n", &[])
 }
 
 pub(super) fn named_from(prefix: &Path, paths: Vec<String>) -> Vec<String> {

@@ -52,8 +52,11 @@ pub fn lay(
         };
     }
     let paths: Vec<_> = part.laid.iter().map(|(path, _)| PathBuf::from(path)).collect();
-    copy_changes(&part.repository.root, top, &paths)
-        .map_err(|cause| Error::failed(format!("cannot carry your uncommitted changes: {cause}; --clean leaves them out")))?;
+    copy_changes(&part.repository.root, top, &paths).map_err(|cause| {
+        Error::failed(format!(
+            "cannot carry your uncommitted changes: {cause}; --clean leaves them out"
+        ))
+    })?;
     // It is made from the copies, so it is what the agent sees even if the user goes on typing.
     let edits = Draft::on_host(slot, part, top, &BTreeSet::from_iter(paths))?;
     let message = "Uncommitted changes, as an agent was given them\n";

@@ -1,9 +1,8 @@
 //! Reads and changes a tree whose agent is still running, for the sake of its children.
 
-use std::collections::BTreeSet;
-
 use cordon_sandbox::Access;
 
+use super::change::Change;
 use super::deliver::{self, Step};
 use super::draft::{Draft, write_tree};
 use super::objects::Merged;
@@ -67,23 +66,14 @@ impl Tree {
                 ))
             };
             let (part, top) = part.zip(top).ok_or_else(missing)?;
-            let (repository, result) =
-                (&part.repository, deliver::without_links(&part.repository, work, theirs)?);
-            // The change's own paths are read even if they are ignored here, so none is overwritten.
-            let touched = repository
-                .differences(&theirs.snapshot, &result)?
-                .into_iter()
-                .map(|entry| entry.path);
-            let mut paths: BTreeSet<_> =
-                Survey::take(&self.slot, part, &top, Writers::Alive)?.paths;
-            let is_there = |path: &std::path::PathBuf| {
-                repository.sparse.is_none() || matches!(top.stamp(path), Ok(Some(_)))
-            };
-            paths.extend(touched.filter(is_there));
+            let repository = &part.repository;
+            let change = Change::of(repository, work, theirs)?;
+            let mut paths = change.paths(&top)?;
+            paths.extend(Survey::take(&self.slot, part, &top, Writers::Alive)?.paths);
             let sandbox = Sandbox::new(&self.slot, part, &top, Access::Write)?;
             let (ours, _) = write_tree(&sandbox.git, &top, &part.start, &paths)?;
             sandbox.export(repository, &[&ours], &[&format!("{}^{{tree}}", part.start)])?;
-            match deliver::merge_change(repository, theirs, &ours, &result)? {
+            match change.merge_into(&ours)? {
                 Merged::Tree(merged) => {
                     steps.push((Step { git: sandbox.git.clone(), ours, merged }, sandbox))
                 }

@@ -20,6 +20,7 @@
 //! Every function here that runs git is async, and does its work on a blocking thread.
 
 mod carry;
+mod change;
 mod checkout;
 mod collect;
 mod copy;
@@ -54,7 +55,6 @@ mod trailers;
 mod trash;
 mod work;
 
-use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -232,11 +232,6 @@ impl Workspace {
     /// The top of the tree, as the supervisor sees it.
     pub fn host_root(&self) -> &Path {
         &self.host_root
-    }
-
-    /// What the worker's environment needs for this workspace.
-    pub fn env(&self) -> Vec<(OsString, OsString)> {
-        Vec::new()
     }
 
     /// Lines for the progress output.

@@ -73,7 +73,8 @@ pub fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 /// Makes room for one more tree, at the cost of those that have been idle the longest.
 pub fn evict(state: &Path, trash: &mut Trash) {
     let since = |slot: PathBuf| Some((slot.join("idle").metadata().ok()?.modified().ok()?, slot));
-    let mut idle: Vec<_> = children(&all_pools(state)).flat_map(|pool| children(&pool)).filter_map(since).collect();
+    let mut idle: Vec<_> =
+        children(&all_pools(state)).flat_map(|pool| children(&pool)).filter_map(since).collect();
     idle.sort();
     for (_, path) in idle.iter().rev().skip(ALL_IDLE_TREES - 1) {
         if let Some(slot) = Slot::lock(path).filter(|slot| slot.idle().exists()) {

@@ -49,7 +49,8 @@ fn config(repository: &Repository) -> String {
     let lent = repository.settings.iter().map(|(key, value)| (key.as_str(), value.as_str()));
     settings
         .extend(lent.filter(|(key, _)| repository.is_sha256() || !key.starts_with("extensions.")));
-    settings.extend(repository.root.join(".gitmodules").exists().then_some(("submodule.active", ".")));
+    settings
+        .extend(repository.root.join(".gitmodules").exists().then_some(("submodule.active", ".")));
     // Without a promisor, git takes the objects that were never fetched for corruption.
     settings.extend(repository.partial.then_some(("remote.origin.promisor", "true")));
     let quote = |text: &str| {
@@ -183,7 +184,9 @@ impl Sandbox {
         fs::write(git_dir.join("HEAD"), "ref: refs/heads/main\n").context(doing)?;
         let mut grants = borrowed(&part.repository);
         grants.extend([Grant::new(slot.tree(), access), Grant::new(scratch.path(), Access::Write)]);
-        let git = Git::confined(&top.path, grants).set("core.fsync=none").set("core.compression=1")
+        let git = Git::confined(&top.path, grants)
+            .set("core.fsync=none")
+            .set("core.compression=1")
             .env("GIT_DIR", &git_dir)
             .env("GIT_WORK_TREE", &top.path)
             .env("HOME", scratch.path())
@@ -207,7 +210,14 @@ impl Sandbox {
         let mut revisions: String = wanted.iter().map(|oid| format!("{oid}\n")).collect();
         revisions.extend(known.iter().map(|oid| format!("^{oid}\n")));
         let name = self.scratch.path().join(pool::token());
-        let args = ["pack-objects", "-q", "--revs", "--window=0", "--missing=allow-any", &name.to_string_lossy()];
+        let args = [
+            "pack-objects",
+            "-q",
+            "--revs",
+            "--window=0",
+            "--missing=allow-any",
+            &name.to_string_lossy(),
+        ];
         let packed = self.git.feed(&args, revisions.as_bytes())?;
         for hash in super::git::text(&packed).lines().filter(|hash| is_oid(hash)) {
             repository.import(

@@ -70,7 +70,9 @@ impl Repository {
             format!("{global}\n{}", read(&common.join("info").join(local)))
         };
         let is_lent = |key: &str| LENT.contains(&key) || key.starts_with("filter.");
-        let is_ours = |line: &[u8]| ["/cordon/", "/cordon-runs/"].iter().any(|ours| text(line).contains(ours));
+        let is_ours = |line: &[u8]| {
+            ["/cordon/", "/cordon-runs/"].iter().any(|ours| text(line).contains(ours))
+        };
         // git cannot have both a branch and a folder of branches by one name.
         let is_taken = text(&refs).lines().any(|line| line.ends_with(" refs/heads/cordon"));
         let is_promisor =
@@ -81,7 +83,7 @@ impl Repository {
             email: identity("GIT_AUTHOR_EMAIL", "user.email", "cordon@localhost"),
             settings: config.clone().into_iter().filter(|(key, _)| is_lent(key)).collect(),
             branch_prefix: if is_taken { "cordon-runs/" } else { "cordon/" }.into(),
- partial: config.keys().any(is_promisor),
+            partial: config.keys().any(is_promisor),
             excludes: rules("core.excludesfile", "ignore", "exclude"),
             attributes: rules("core.attributesfile", "attributes", "attributes"),
             sparse: is_on(config.get("core.sparsecheckout"))

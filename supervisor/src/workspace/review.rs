@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use super::deliver::without_links;
+use super::change::Change;
 use super::objects::Merged;
 use super::repository::Repository;
 use super::trash::Trash;
@@ -27,7 +27,7 @@ impl Work {
                     format!("--src-prefix={}", prefix("a")),
                     format!("--dst-prefix={}", prefix("b")),
                 );
-                let result = without_links(&repository, &work, part)?;
+                let result = Change::of(&repository, &work, part)?.result;
                 let mut args =
                     vec!["diff-tree", "-r", "-p", "--no-ext-diff", "--no-textconv", &old, &new];
                 // A rename's header is written without the prefix.

@@ -207,7 +207,7 @@ impl Saver<'_> {
     /// A resumed run goes on with its branch, unless the user has taken that over.
     fn branch_name(&mut self) -> Result<String> {
         let name = format!("{}{}", self.part.repository.branch_prefix, self.tree.plan.id);
- let Some(branch) = self.work.branch.clone() else { return Ok(name) };
+        let Some(branch) = self.work.branch.clone() else { return Ok(name) };
         let (tip, checked_out) = self.part.repository.branch(&branch)?.unzip();
         if checked_out.flatten().is_none() && (tip.is_none() || tip == self.work.tip) {
             return Ok(branch);
