@@ -4,6 +4,7 @@ pub mod agents;
 pub mod audit;
 pub mod containment;
 pub mod delegation;
+pub mod faults;
 pub mod harness;
 pub mod limits;
 pub mod network;

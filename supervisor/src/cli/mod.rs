@@ -17,6 +17,7 @@ mod init;
 mod keyboard;
 mod logs;
 mod ls;
+mod manual;
 mod open;
 mod output;
 mod printer;
@@ -105,6 +106,11 @@ enum Command {
     Gc(gc::Args),
     /// Run a batch of tasks unattended, here or on Slurm
     Sweep(sweep::Args),
+    /// Print a shell's completion script
+    Completions(manual::Completions),
+    /// Write the man pages
+    #[command(hide = true)]
+    Man(manual::Man),
 }
 
 impl Command {
@@ -138,6 +144,8 @@ impl Command {
             Self::Discard(args) => args.run(),
             Self::Gc(args) => args.run(),
             Self::Sweep(args) => args.run(),
+            Self::Completions(args) => args.run(Cli::command()),
+            Self::Man(args) => args.run(Cli::command()),
         }
     }
 }

@@ -1,0 +1,35 @@
+//! `cordon completions` and `cordon man`, which packages are built from.
+
+use std::path::PathBuf;
+
+use clap::Command;
+use clap_complete::Shell;
+
+use super::output;
+use crate::error::{Context, Result};
+
+#[derive(clap::Args)]
+pub struct Completions {
+    shell: Shell,
+}
+
+#[derive(clap::Args)]
+pub struct Man {
+    /// Where the pages go
+    folder: PathBuf,
+}
+
+impl Completions {
+    pub fn run(self, mut cordon: Command) -> Result<u8> {
+        let mut script = Vec::new();
+        clap_complete::generate(self.shell, &mut cordon, "cordon", &mut script);
+        output::bytes(&script).map(|_| 0)
+    }
+}
+
+impl Man {
+    pub fn run(self, cordon: Command) -> Result<u8> {
+        let written = std::fs::create_dir_all(&self.folder).and_then(|()| clap_mangen::generate_to(cordon, &self.folder));
+        written.map(|()| 0).context(|| format!("cannot write the pages to {}", self.folder.display()))
+    }
+}
