@@ -20,13 +20,21 @@ pub const STEPS: usize = 3;
 #[derive(Clone, Copy, Debug)]
 pub enum Fault {
     None,
-    /// Depth 0 is the supervisor, 1 its wardens and git, and 2 the tool server.
-    Signal { depth: usize, signal: Signal, after: Duration },
+    /// Depth 0 is the supervisor, 1 git and the keeper, 2 the warden, and 3 the tool server.
+    Signal {
+        depth: usize,
+        signal: Signal,
+        after: Duration,
+    },
     Descriptors(u32),
     /// The state folder's disk has this many pages left.
     Disk(u32),
     /// The model server misbehaves this many times at one turn.
-    Model { turn: usize, times: usize, how: Misbehaviour },
+    Model {
+        turn: usize,
+        times: usize,
+        how: Misbehaviour,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -55,6 +63,7 @@ impl Fault {
         match number % 8 {
             0 | 1 => Self::Signal { depth: 0, signal: Signal::SIGKILL, after },
             depth @ (2 | 3) => Self::Signal { depth: depth - 1, signal: Signal::SIGKILL, after },
+            6 if random.bool() => Self::Signal { depth: 3, signal: Signal::SIGKILL, after },
             4 => Self::Descriptors(random.u32(4..40)),
             5 if host.has_namespaces() => Self::Disk(random.u32(..80)),
             5 | 6 => Self::Signal { depth: 0, signal: Signal::SIGTERM, after },
@@ -84,12 +93,16 @@ impl Fault {
             }
             Self::Disk(pages) => {
                 let mut command = world.command("unshare");
-                command.args(["-Urm", "sh", "-c", ON_A_SMALL_DISK, &pages.to_string()]).arg(&world.binary);
+                command
+                    .args(["-Urm", "sh", "-c", ON_A_SMALL_DISK, &pages.to_string()])
+                    .arg(&world.binary);
                 command
             }
             _ => world.cordon_command(&[]),
         };
-        command.args(["run", "worker", "Go.", "--name", name, "--grace", "1s", "--allow-write"]).arg(&signs);
+        command
+            .args(["run", "worker", "Go.", "--name", name, "--grace", "1s", "--allow-write"])
+            .arg(&signs);
         let mut live = Live::of(command.stdout(Stdio::piped()).stderr(Stdio::piped()));
         if let Self::Signal { depth, signal, after } = self {
             std::thread::sleep(after);
@@ -124,7 +137,9 @@ fn strike(pid: u32, depth: usize, signal: Signal) {
     }
     let _ = kill(process, Signal::SIGSTOP);
     let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
-    let children: String = threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+    let children: String = threads
+        .filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok())
+        .collect();
     children.split_whitespace().for_each(|child| strike(child.parse().unwrap(), depth - 1, signal));
     let _ = kill(process, Signal::SIGCONT);
 }
@@ -137,7 +152,17 @@ impl Misbehaviour {
             Self::Status(code) => status(code, "try later"),
             Self::Nonsense(seed) => {
                 let mut random = fastrand::Rng::with_seed(seed);
-                let pieces = ["data: ", "event: message_stop\n", "{\"type\":", "}", "\n\n", "null", "\u{0}", "[DONE]", "<html>"];
+                let pieces = [
+                    "data: ",
+                    "event: message_stop\n",
+                    "{\"type\":",
+                    "}",
+                    "\n\n",
+                    "null",
+                    "\u{0}",
+                    "[DONE]",
+                    "<html>",
+                ];
                 raw((0..20).map(|_| pieces[random.usize(..pieces.len())]).collect::<String>())
             }
         }

@@ -20,9 +20,13 @@ fn setting(name: &str, default: u64) -> u64 {
 
 #[test]
 fn no_fault_loses_work_leaves_a_process_or_corrupts_a_record() {
-    let hosts = [Host { root: true, kind: Kind::Namespaces, landlock_cap: None }, Host { root: false, kind: Kind::NoNamespaces, landlock_cap: None }];
+    let hosts = [
+        Host { root: true, kind: Kind::Namespaces, landlock_cap: None },
+        Host { root: false, kind: Kind::NoNamespaces, landlock_cap: None },
+    ];
     hosts::each(hosts.into(), |host| {
-        let mut random = fastrand::Rng::with_seed(setting("CORDON_FAULT_SEED", 1) * 2 + u64::from(host.root));
+        let mut random =
+            fastrand::Rng::with_seed(setting("CORDON_FAULT_SEED", 1) * 2 + u64::from(host.root));
         let numbers: Vec<usize> = (0..setting("CORDON_FAULT_RUNS", 24) as usize).collect();
         for numbers in numbers.chunks(RUNS_IN_A_WORLD) {
             let mut world = host.world();
@@ -35,7 +39,8 @@ fn no_fault_loses_work_leaves_a_process_or_corrupts_a_record() {
             let length = start.elapsed();
             assert_eq!(outcome::check(&world, "unharmed", &whole), fault::STEPS);
             for number in numbers {
-                let (name, fault) = (format!("run-{number}"), Fault::pick(*number, &mut random, length, host));
+                let (name, fault) =
+                    (format!("run-{number}"), Fault::pick(*number, &mut random, length, host));
                 eprintln!("{name}: {fault:?}");
                 let ran = fault.inflict(&mut world, &name);
                 outcome::check(&world, &name, &ran);

@@ -29,7 +29,10 @@ impl Completions {
 
 impl Man {
     pub fn run(self, cordon: Command) -> Result<u8> {
-        let written = std::fs::create_dir_all(&self.folder).and_then(|()| clap_mangen::generate_to(cordon, &self.folder));
-        written.map(|()| 0).context(|| format!("cannot write the pages to {}", self.folder.display()))
+        let written = std::fs::create_dir_all(&self.folder)
+            .and_then(|()| clap_mangen::generate_to(cordon, &self.folder));
+        written
+            .map(|()| 0)
+            .context(|| format!("cannot write the pages to {}", self.folder.display()))
     }
 }
