@@ -98,3 +98,14 @@ fn the_users_own_links_resolve() {
         assert_eq!(world.exec(&[], "git log --format=%s; echo x >\"$HOME/a\"; echo x >\"$TMPDIR/a\"").ok().stdout, "Start\n");
     });
 }
+
+#[test]
+fn a_literal_tmp_is_private_or_its_denial_names_the_remedy() {
+    hosts::each(Host::main(), |host| {
+        let world = host.world();
+        let name = format!("/tmp/{}-literal", world.root.file_name().unwrap().display());
+        let ran = world.exec(&[], &format!("echo x >{name}"));
+        if host.has_namespaces() { ran.ok() } else { ran.exits(2).says("TMPDIR") };
+        assert!(!std::path::Path::new(&name).exists());
+    });
+}

@@ -105,7 +105,7 @@ impl Sockets {
         // SAFETY: the call takes numbers only.
         Errno::result(unsafe { libc::listen(socket.as_raw_fd(), call.int(1)) })?;
         own.insert(listeners::cookie(socket.as_fd())?);
-        self.kept.iter_mut().for_each(|kept| kept.release(&socket));
+        self.release(&socket);
         Ok(Answer::Value(0))
     }
 
@@ -125,9 +125,8 @@ impl Sockets {
             }
             _ => return Err(Errno::EAFNOSUPPORT),
         }
-        self.kept.iter_mut().for_each(|kept| kept.release(&socket));
         let blocks = fcntl(&socket, FcntlArg::F_GETFL)? & libc::O_NONBLOCK == 0;
-        let connect = move || {
+        let connect = move |socket: &OwnedFd| {
             // SAFETY: the buffer outlives the call, and the length is its own.
             let result = Errno::result(unsafe {
                 libc::connect(socket.as_raw_fd(), address.as_ptr().cast(), address.len() as u32)
@@ -136,12 +135,21 @@ impl Sockets {
             result.map(|_| Answer::Value(0))
         };
         if !blocks {
-            return connect();
-        }
+    let result = connect(&socket);
+    // Only a caller that was told to try again still needs a kept copy.
+    if !matches!(result, Err(Errno::EAGAIN)) {
+        self.release(&socket);
+    }
+    return result;
+}
+self.release(&socket);
         // The listener may need the broker before it gets round to accepting.
         let (call, waiting) = (call.clone(), Arc::clone(&self.waiting));
         let wait = move || {
-            call.answer(connect());
+            let result = connect(&socket);
+// The agent's close must be the last.
+drop(socket);
+call.answer(result);
             waiting.fetch_sub(1, Ordering::Relaxed);
         };
         if self.waiting.fetch_add(1, Ordering::Relaxed) >= MOST_WAITING
@@ -161,7 +169,11 @@ impl Sockets {
         }
     }
 
-    /// Refuses with the errors that a private network gives. Points a door's address at the door.
+    fn release(&mut self, socket: &OwnedFd) {
+self.kept.iter_mut().for_each(|kept| kept.release(socket));
+}
+
+/// Refuses with the errors that a private network gives. Points a door's address at the door.
     fn check_tcp(&self, family: i32, address: &mut [u8]) -> nix::Result<()> {
         let host = match family {
             libc::AF_INET => {
