@@ -6,28 +6,33 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
-use nix::fcntl::{self, AT_FDCWD, AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2};
+use nix::fcntl::{self,  AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2};
 use nix::sys::stat::{Mode, fstat, mkdirat};
 use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
 
 use super::call::{Answer, Call};
 use super::paths::{Pinned, own_descriptor};
 use crate::descriptors::adopt;
+use crate::layout::{Layout, pin_real};
 
+const HOST_MEMORY: &str = "/dev/shm";
 /// Where in the scratch folder the files of /dev/shm are kept.
 const SHARED_MEMORY: &str = ".shm";
 
 pub struct Devices {
     scratch: Option<PathBuf>,
-    /// The far end of each pty that the agent made. Once a pty is closed its handle opens nothing,
+/// Grants that show some of the host's /dev/shm.
+granted: Vec<PathBuf>,
+/// The far end of each pty that the agent made. Once a pty is closed its handle opens nothing,
     /// even if the number goes to one of the user's terminals.
     terminals: HashMap<i32, Pinned>,
 }
 
 impl Devices {
-    /// `scratch` is a real path.
-    pub fn new(scratch: Option<PathBuf>) -> Self {
-        Self { scratch, terminals: HashMap::new() }
+    pub fn new(layout: &Layout) -> Self {
+let overlaps = |path: &PathBuf| path.starts_with(HOST_MEMORY) || Path::new(HOST_MEMORY).starts_with(path);
+let granted = layout.grants.iter().map(|grant| grant.at.clone()).filter(overlaps).collect();
+Self { scratch: layout.scratch.clone(), granted, terminals: HashMap::new() }
     }
 
     /// Nothing, for a path that is left to Landlock.
@@ -106,15 +111,15 @@ impl Devices {
     }
 
     fn shared_name<'a>(&self, path: &'a Path) -> Option<&'a OsStr> {
-        path.file_name()
-            .filter(|_| self.scratch.is_some() && path.parent() == Some(Path::new("/dev/shm")))
+let private = self.scratch.is_some() && !self.granted.iter().any(|grant| path.starts_with(grant));
+path.file_name().filter(|_| private && path.parent() == Some(Path::new(HOST_MEMORY)))
     }
 
     /// The agent can write here too, so no link is followed.
     fn shared_memory(&self) -> nix::Result<OwnedFd> {
         let flags = OFlag::O_PATH | OFlag::O_DIRECTORY | OFlag::O_CLOEXEC;
         let how = OpenHow::new().flags(flags).resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-        let scratch = openat2(AT_FDCWD, self.scratch.as_ref().ok_or(Errno::EACCES)?, how)?;
+        let scratch = pin_real(self.scratch.as_ref().ok_or(Errno::EACCES)?)?;
         let _ = mkdirat(&scratch, SHARED_MEMORY, Mode::S_IRWXU);
         openat2(&scratch, SHARED_MEMORY, how)
     }

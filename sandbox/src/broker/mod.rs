@@ -50,7 +50,7 @@ impl Broker {
         root_group: Option<u32>,
         sockets: Sockets,
     ) -> Self {
-        let devices = Devices::new(layout.scratch.clone());
+        let devices = Devices::new(&layout);
         let listener = Listener::new(listener).into();
         Self { listener, layout, root_group, sockets, devices, system_v: SystemV::default() }
     }
