@@ -175,9 +175,9 @@ fn the_hosts_shared_memory_and_terminals_are_out_of_reach() {
         let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| {
             probes.all_work_unconfined(&world);
             probes.all_fail(&world, &[]);
-let granted = Probes { probes: &probes.probes[2..3], ..probes };
-granted.all_work(&world, &["--allow-read", shared.path().to_str().unwrap()]);
-}));
+            let granted = Probes { probes: &probes.probes[2..3], ..probes };
+            granted.all_work(&world, &["--allow-read", shared.path().to_str().unwrap()]);
+        }));
         world.sh(&format!("ipcrm -m {segment}")).ok();
         outcome.unwrap();
     });

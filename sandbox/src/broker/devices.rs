@@ -6,7 +6,7 @@ use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::{Path, PathBuf};
 
 use nix::errno::Errno;
-use nix::fcntl::{self,  AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2};
+use nix::fcntl::{self, AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2};
 use nix::sys::stat::{Mode, fstat, mkdirat};
 use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
 
@@ -21,18 +21,20 @@ const SHARED_MEMORY: &str = ".shm";
 
 pub struct Devices {
     scratch: Option<PathBuf>,
-/// Grants that show some of the host's /dev/shm.
-granted: Vec<PathBuf>,
-/// The far end of each pty that the agent made. Once a pty is closed its handle opens nothing,
+    /// Grants that show some of the host's /dev/shm.
+    granted: Vec<PathBuf>,
+    /// The far end of each pty that the agent made. Once a pty is closed its handle opens nothing,
     /// even if the number goes to one of the user's terminals.
     terminals: HashMap<i32, Pinned>,
 }
 
 impl Devices {
     pub fn new(layout: &Layout) -> Self {
-let overlaps = |path: &PathBuf| path.starts_with(HOST_MEMORY) || Path::new(HOST_MEMORY).starts_with(path);
-let granted = layout.grants.iter().map(|grant| grant.at.clone()).filter(overlaps).collect();
-Self { scratch: layout.scratch.clone(), granted, terminals: HashMap::new() }
+        let overlaps = |path: &PathBuf| {
+            path.starts_with(HOST_MEMORY) || Path::new(HOST_MEMORY).starts_with(path)
+        };
+        let granted = layout.grants.iter().map(|grant| grant.at.clone()).filter(overlaps).collect();
+        Self { scratch: layout.scratch.clone(), granted, terminals: HashMap::new() }
     }
 
     /// Nothing, for a path that is left to Landlock.
@@ -111,8 +113,9 @@ Self { scratch: layout.scratch.clone(), granted, terminals: HashMap::new() }
     }
 
     fn shared_name<'a>(&self, path: &'a Path) -> Option<&'a OsStr> {
-let private = self.scratch.is_some() && !self.granted.iter().any(|grant| path.starts_with(grant));
-path.file_name().filter(|_| private && path.parent() == Some(Path::new(HOST_MEMORY)))
+        let private =
+            self.scratch.is_some() && !self.granted.iter().any(|grant| path.starts_with(grant));
+        path.file_name().filter(|_| private && path.parent() == Some(Path::new(HOST_MEMORY)))
     }
 
     /// The agent can write here too, so no link is followed.

@@ -135,21 +135,21 @@ impl Sockets {
             result.map(|_| Answer::Value(0))
         };
         if !blocks {
-    let result = connect(&socket);
-    // Only a caller that was told to try again still needs a kept copy.
-    if !matches!(result, Err(Errno::EAGAIN)) {
+            let result = connect(&socket);
+            // Only a caller that was told to try again still needs a kept copy.
+            if !matches!(result, Err(Errno::EAGAIN)) {
+                self.release(&socket);
+            }
+            return result;
+        }
         self.release(&socket);
-    }
-    return result;
-}
-self.release(&socket);
         // The listener may need the broker before it gets round to accepting.
         let (call, waiting) = (call.clone(), Arc::clone(&self.waiting));
         let wait = move || {
             let result = connect(&socket);
-// The agent's close must be the last.
-drop(socket);
-call.answer(result);
+            // The agent's close must be the last.
+            drop(socket);
+            call.answer(result);
             waiting.fetch_sub(1, Ordering::Relaxed);
         };
         if self.waiting.fetch_add(1, Ordering::Relaxed) >= MOST_WAITING
@@ -170,10 +170,10 @@ call.answer(result);
     }
 
     fn release(&mut self, socket: &OwnedFd) {
-self.kept.iter_mut().for_each(|kept| kept.release(socket));
-}
+        self.kept.iter_mut().for_each(|kept| kept.release(socket));
+    }
 
-/// Refuses with the errors that a private network gives. Points a door's address at the door.
+    /// Refuses with the errors that a private network gives. Points a door's address at the door.
     fn check_tcp(&self, family: i32, address: &mut [u8]) -> nix::Result<()> {
         let host = match family {
             libc::AF_INET => {

@@ -22,7 +22,7 @@ use crate::tree::{self, Admitted};
 /// How long a run that was cut short waits for a stalled reader to take its last lines.
 const LAST_LINES: Duration = Duration::from_secs(2);
 
-/// How the user wants to follow a run.
+// How the user wants to follow a run.
 #[derive(clap::Args, Clone, Copy, Default)]
 pub struct Manner {
     /// Print the run's id and return at once

@@ -31,12 +31,16 @@ impl Args {
     pub fn run(self) -> Result<u8> {
         let (host, enforcement) = block_on(trial())?;
         let mut promises = enforcement.promises();
-        promises.push(("repository", "a private git directory; the checkout is never writable".into()));
+        promises
+            .push(("repository", "a private git directory; the checkout is never writable".into()));
         promises.push(("resources", crate::resources::mechanism()));
-        let kernel = nix::sys::utsname::uname().map(|name| name.release().display().to_string()).unwrap_or_default();
+        let kernel = nix::sys::utsname::uname()
+            .map(|name| name.release().display().to_string())
+            .unwrap_or_default();
         let differences = if host.mode == Mode::Brokered { DIFFERENCES } else { &[] };
         if self.json {
-            let promises: Map<_, _> = promises.into_iter().map(|(id, how)| (id.into(), Value::from(how))).collect();
+            let promises: Map<_, _> =
+                promises.into_iter().map(|(id, how)| (id.into(), Value::from(how))).collect();
             output::json(&json!({
                 "kernel": kernel,
                 "mode": host.mode,
@@ -52,7 +56,8 @@ impl Args {
             Some(why) => format!("brokered, as namespaces do not work here ({why})"),
         };
         let rows: Vec<_> = promises.into_iter().map(|(id, how)| [id.to_owned(), how]).collect();
-        let mut report = format!("Linux {kernel} keeps every promise: {mode}.\n\n{}", output::table(&rows));
+        let mut report =
+            format!("Linux {kernel} keeps every promise: {mode}.\n\n{}", output::table(&rows));
         if !differences.is_empty() {
             report += &format!("\nWithout namespaces:\n- {}\n", differences.join("\n- "));
         }
@@ -65,14 +70,22 @@ async fn trial() -> Result<(Host, Enforcement)> {
     let mut starting = Starting::spawn(None)?;
     let host = starting.host().await?;
     let network = Network::Loopback { doors: vec![0] };
-    let confinement = Confinement { grants: system::grants().collect(), scratch: None, exec: true, network };
+    let confinement =
+        Confinement { grants: system::grants().collect(), scratch: None, exec: true, network };
     let sandbox = starting.confine(&confinement).await?;
-    let command = Command { argv: ["/bin/sh", "-c", ":"].map(Into::into).into(), cwd: "/".into(), ..Command::default() };
+    let command = Command {
+        argv: ["/bin/sh", "-c", ":"].map(Into::into).into(),
+        cwd: "/".into(),
+        ..Command::default()
+    };
     let ran = confined::capture(&Client::new(sandbox.tools), command, &[]).await?;
     sandbox.warden.stop(Duration::ZERO, std::future::pending()).await?;
     if !ran.status.success() {
         let said = String::from_utf8_lossy(&ran.stderr);
-        return Err(Error::cannot_enforce(format!("/bin/sh does not run in the sandbox: {}", said.trim())));
+        return Err(Error::cannot_enforce(format!(
+            "/bin/sh does not run in the sandbox: {}",
+            said.trim()
+        )));
     }
     Ok((host, sandbox.enforcement))
 }

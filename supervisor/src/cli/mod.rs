@@ -8,6 +8,7 @@ mod audit;
 mod console;
 mod diff;
 mod discard;
+mod doctor;
 mod editor;
 mod exec;
 mod exit;
@@ -54,7 +55,10 @@ struct Cli {
     command: Command,
 }
 
+// Building every command's arguments would slow each launch. A doc comment on a struct of
+// arguments would replace the description that is given here.
 #[derive(Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run an agent
     Run(run::Args),
@@ -104,6 +108,8 @@ enum Command {
     Discard(discard::Args),
     /// Save abandoned work, and remove old records and idle trees
     Gc(gc::Args),
+    /// Show how this host keeps each promise
+    Doctor(doctor::Args),
     /// Run a batch of tasks unattended, here or on Slurm
     Sweep(sweep::Args),
     /// Print a shell's completion script
@@ -119,6 +125,7 @@ impl Command {
         match self {
             Self::Run(args) => args.run(),
             Self::Exec(args) => args.run(),
+            Self::Doctor(args) => args.run(),
             Self::Ls(args) => args.run(),
             Self::Show(args) => args.run(),
             Self::Logs(args) => args.run(),

@@ -31,7 +31,7 @@ pub struct Plan {
     pub warnings: Vec<String>,
 }
 
-/// Which tasks a start is for. The comments on fields are the command line's help.
+// Which tasks a start is for. The comments on fields are the command line's help.
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct Selection {
     /// Run only these tasks, and those that they need; * matches any text

@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::project::Project;
 use crate::workspace::{Work, some_of};
 
-/// The comments on fields are the command line's help.
+// The comments on fields are the command line's help.
 #[derive(clap::Args)]
 pub struct Pusher {
     /// The remote to push to
