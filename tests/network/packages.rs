@@ -95,7 +95,7 @@ fn init_proposes_the_users_registries_and_not_the_projects() {
     put(
         &world,
         ".npmrc",
-        format!("registry={}\n@own:registry=http://me:secret@own.test/", index.url("/")),
+        format!("registry={}\n@own:registry=http://own.test/", index.url("/")),
     );
     put(&world, ".config/pip/pip.conf", format!("[global]\nindex-url = {}", index.url("/simple")));
     put(&world, "served/simple/pip", "<a href='https://files.test/pip-1.whl#sha256=0'>");
