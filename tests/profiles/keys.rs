@@ -24,7 +24,8 @@ fn the_key_goes_to_its_origin_and_never_comes_back() {
         page(401, &format!("x-key: {SECRET}"), [body, SECRET.as_bytes()].concat())
     });
     let world = world(&site, "");
-    let ran = world.exec(PROFILE, &format!("{CURL} -i -d sent $API_URL/x?y; env")).ok();
+    let flags = [PROFILE, &["--env", "API_KEY"]].concat();
+    let ran = world.exec(&flags, &format!("{CURL} -i -d sent $API_URL/x?y; env")).ok();
     assert!(ran.stdout.starts_with("HTTP/1.1 401") && ran.stdout.contains("\r\nsent"), "{ran:?}");
     assert!(!ran.stdout.contains(SECRET) && !is_stored(&world, &world.root, SECRET));
     let head = site.take().remove(0);

@@ -40,6 +40,8 @@ pub async fn attempt(
     let http = client::shared(&endpoint.url).map_err(Failure::lasting)?;
     let client = genai::Client::builder().with_reqwest(http).build().map_err(failed)?;
     let response = client.exec_chat_stream(target, request, Some(&options)).await;
+    // They hold a copy of the conversation, which every waiting agent would otherwise keep.
+    drop(options);
     let mut stream = response.map_err(failed)?.stream;
 
     let mut reply = Reply::new(model.id.provider(), endpoint.format);

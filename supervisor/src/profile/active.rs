@@ -1,6 +1,6 @@
 //! A profile as one run uses it: with the caller's key, or else with a login of its own.
 
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -65,6 +65,12 @@ impl Active {
     pub fn credential(&self) -> Option<Arc<Credential>> {
         let Pass::Key { credential, .. } = &self.pass else { return None };
         Some(credential.clone())
+    }
+
+    /// Whether `variable` is one through which the caller gives the key or its address.
+    pub fn withholds(&self, variable: &OsStr) -> bool {
+        let key = self.profile.key.as_ref().filter(|_| self.credential().is_some());
+        key.is_some_and(|key| key.variables.iter().chain([&key.url_variable]).any(|name| variable == name.as_str()))
     }
 
     /// What the user should know before it runs.

@@ -52,6 +52,7 @@ impl Run {
         let egress = Egress::new(self.launch.policy.clone(), Arc::clone(&self.journal));
         let doors = Doors::open(plan, listeners, egress, env)?;
         if let Some(profile) = &self.launch.options.profile {
+            env.retain(|(name, _)| !profile.withholds(name));
             env.splice(..0, profile.furnish(home, &visible, root, doors.key_url.as_deref())?);
         }
         Ok(doors)
