@@ -92,11 +92,7 @@ fn cargo_fetches() {
 fn init_proposes_the_users_registries_and_not_the_projects() {
     let Some((world, index)) = world_with("npm") else { return };
     std::fs::remove_file(world.home.join(".config/cordon/config.yaml")).unwrap();
-    put(
-        &world,
-        ".npmrc",
-        format!("registry={}\n@own:registry=http://own.test/", index.url("/")),
-    );
+    put(&world, ".npmrc", format!("registry={}\n@own:registry=http://own.test/", index.url("/")));
     put(&world, ".config/pip/pip.conf", format!("[global]\nindex-url = {}", index.url("/simple")));
     put(&world, "served/simple/pip", "<a href='https://files.test/pip-1.whl#sha256=0'>");
     put(

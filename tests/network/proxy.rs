@@ -145,3 +145,16 @@ fn the_model_is_told_of_a_block_that_its_command_hid() {
         server.results().into_iter().map(|result| result.text.matches("--allow-host").count());
     assert_eq!(told.collect::<Vec<_>>(), [1, 0]);
 }
+
+#[test]
+fn a_person_is_asked_once_for_each_host() {
+    let (world, site) = (World::new(), Site::saying("hello"));
+    let url = site.url("/[1-3]");
+    let flags = ["exec", "--autonomy", "medium", "--", "curl", "-fZ", "--parallel-immediate", &url];
+    let run = world.background(&flags);
+    assert_eq!(world.reaches(&run.id, "waiting")["ask"]["what"], site.host());
+    assert_eq!(site.take(), [""; 0]);
+    world.cordon(&["approve", &run.id]).ok();
+    world.reaches(&run.id, "done");
+    assert_eq!((world.network_events("ask").len(), site.take().len()), (1, 3));
+}

@@ -70,7 +70,9 @@ impl Active {
     /// Whether `variable` is one through which the caller gives the key or its address.
     pub fn withholds(&self, variable: &OsStr) -> bool {
         let key = self.profile.key.as_ref().filter(|_| self.credential().is_some());
-        key.is_some_and(|key| key.variables.iter().chain([&key.url_variable]).any(|name| variable == name.as_str()))
+        key.is_some_and(|key| {
+            key.variables.iter().chain([&key.url_variable]).any(|name| variable == name.as_str())
+        })
     }
 
     /// What the user should know before it runs.
