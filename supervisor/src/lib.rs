@@ -10,6 +10,7 @@ pub mod conversation;
 pub mod definition;
 pub mod dirs;
 pub mod error;
+pub mod http;
 pub mod launch;
 pub mod model;
 pub mod network;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use reqwest::header::HeaderMap;
 use serde_json::Value;
 
-use crate::network::client;
+use crate::http;
 
 /// A failure that retrying did not cure. It never holds the key.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -90,7 +90,7 @@ impl Failure {
                 } else if let Some(error) = error.downcast_ref::<reqwest::Error>() {
                     let what =
                         if error.is_connect() { "cannot connect" } else { "connection lost" };
-                    Self::broken(format!("{what}: {}", client::cause(error)))
+                    Self::broken(format!("{what}: {}", http::cause(error)))
                 } else {
                     Self::broken(format!("the reply makes no sense: {error}"))
                 }

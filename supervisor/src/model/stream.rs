@@ -13,7 +13,7 @@ use super::provider::Endpoint;
 use super::reply::Reply;
 use super::request::Request;
 use super::{Message, Model, Part, Progress, Turn};
-use crate::network::client;
+use crate::http;
 
 /// The longest replies that models write today take about half of this, as events.
 const MAX_BYTES: usize = 64 << 20;
@@ -37,7 +37,7 @@ pub async fn attempt(
         // The receiver is gone only when the reply is no longer wanted.
         sender.send(frame.data.into()).ok();
     });
-    let http = client::shared(&endpoint.url).map_err(Failure::lasting)?;
+    let http = http::shared(&endpoint.url).map_err(Failure::lasting)?;
     let client = genai::Client::builder().with_reqwest(http).build().map_err(failed)?;
     let response = client.exec_chat_stream(target, request, Some(&options)).await;
     // They hold a copy of the conversation, which every waiting agent would otherwise keep.

@@ -13,10 +13,10 @@ use hyper::{HeaderMap, Method, Request, Response, StatusCode};
 use tokio::net::TcpStream;
 use url::Url;
 
-use super::client;
 use super::egress::{Egress, Refusal};
 use super::relay::{self, Body};
 use crate::error::{Context, Result};
+use crate::http;
 
 /// The only places where a key is put. A server might store or repeat any other header.
 const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
@@ -94,9 +94,9 @@ async fn forward(
 
     egress.route_command(&url).await?;
     let failed = |why| Refusal::failed(&credential.url, why);
-    let http = client::shared(&url).map_err(failed)?;
+    let http = http::shared(&url).map_err(failed)?;
     let sent = http.request(head.method, url).headers(head.headers).body(reqwest::Body::wrap(body));
-    let answer = sent.send().await.map_err(|error| failed(client::cause(&error)))?;
+    let answer = sent.send().await.map_err(|error| failed(http::cause(&error)))?;
     egress.record(&credential.url, answer.remote_addr());
     if answer.headers().get(CONTENT_ENCODING).is_some_and(|coding| coding != "identity") {
         return Err(failed("its reply is in an encoding that was not asked for".into()));

@@ -14,9 +14,9 @@ use tokio::time::timeout;
 use url::{Host, Url};
 
 use super::address::{self, Reach};
-use super::client;
 use super::link::{Link, authority, parts};
 use crate::approval;
+use crate::http;
 use crate::policy::{Action, Decision, Policy};
 use crate::record::{Denial, Event, Journal};
 
@@ -165,7 +165,7 @@ impl Egress {
     async fn resolve(&self, url: &Url, approved: bool) -> Result<Route, Refusal> {
         let (host, port) = parts(url);
         let named = approved || self.policy.network.names(host, port);
-        let upstream = client::upstream(url);
+        let upstream = http::upstream(url);
         let (addresses, literal): (Vec<IpAddr>, _) = match url.host() {
             Some(Host::Ipv4(address)) => (vec![address.into()], true),
             Some(Host::Ipv6(address)) => (vec![address.into()], true),

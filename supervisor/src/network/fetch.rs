@@ -6,9 +6,9 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap, LOCATION};
 use reqwest::{Response, StatusCode};
 use url::Url;
 
-use super::client;
 use super::egress::{Egress, Refusal, Route};
 use super::link::{authority, parts};
+use crate::http;
 use crate::policy::Action;
 
 /// How much of a body is read, once decompressed.
@@ -67,12 +67,12 @@ async fn send(
         return Err(Refusal::Failed("only http:// and https:// URLs can be fetched".into()));
     }
     let route = egress.route_tool(url, what, action).await?;
-    let mut builder = client::builder(url).map_err(|why| Refusal::failed(url, why))?;
+    let mut builder = http::builder(url).map_err(|why| Refusal::failed(url, why))?;
     if let (Route::Direct(addresses), Some(name)) = (&route, url.domain()) {
         // The name is not looked up again, so its answer cannot change after the check.
         builder = builder.resolve_to_addrs(name, addresses);
     }
-    let failed = |error| Refusal::failed(url, client::cause(&error));
+    let failed = |error| Refusal::failed(url, http::cause(&error));
     let http = builder.timeout(TIMEOUT).build().map_err(failed)?;
     let response = http.get(url.clone()).headers(headers).send().await.map_err(failed)?;
     egress.record(url, response.remote_addr());
@@ -80,7 +80,7 @@ async fn send(
 }
 
 async fn read(url: Url, mut response: Response) -> Result<Page, Refusal> {
-    let failed = |error| Refusal::failed(&url, client::cause(&error));
+    let failed = |error| Refusal::failed(&url, http::cause(&error));
     let mut body = Vec::new();
     while body.len() < MAX_BODY
         && let Some(chunk) = response.chunk().await.map_err(failed)?

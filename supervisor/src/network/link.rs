@@ -17,7 +17,7 @@ use tokio::net::TcpStream;
 use tokio::time::timeout;
 use url::Url;
 
-use super::client::{self, CONNECT_TIMEOUT};
+use crate::http::{self, CONNECT_TIMEOUT};
 
 /// How long an address has before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -65,7 +65,7 @@ impl Link {
         let found = tokio::net::lookup_host((&*host, uri.port_u16().unwrap_or(usual_port))).await?;
         let Self { mut stream, peer, .. } = Self::direct(&found.collect::<Vec<_>>()).await?;
         if secure {
-            let tls = tokio_rustls::TlsConnector::from(client::tls().map_err(io::Error::other)?);
+            let tls = tokio_rustls::TlsConnector::from(http::tls().map_err(io::Error::other)?);
             let name = host.clone().try_into().map_err(io::Error::other)?;
             stream = Box::new(timeout(CONNECT_TIMEOUT, tls.connect(name, stream)).await??);
         }

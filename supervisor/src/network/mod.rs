@@ -2,7 +2,6 @@
 //! on [`Doors`], and [`Egress`] decides where each connection may go.
 
 mod address;
-pub mod client;
 mod credential;
 mod doors;
 mod egress;

@@ -10,9 +10,9 @@ use futures::future::{BoxFuture, join_all};
 use regex::Regex;
 use url::Url;
 
-use super::client;
 use super::link::authority;
 use crate::dirs::Dirs;
+use crate::http;
 use crate::project::Project;
 
 const PATIENCE: Duration = Duration::from_secs(15);
@@ -81,7 +81,7 @@ async fn pip() -> Option<String> {
     let index = urls(help.split_once("--index-url <url>")?.1).into_iter().next()?;
     let page = async {
         let page = format!("{}/pip/", index.as_str().trim_end_matches('/'));
-        let request = client::shared(&index).ok()?.get(page).timeout(PATIENCE / 2);
+        let request = http::shared(&index).ok()?.get(page).timeout(PATIENCE / 2);
         let links = request.send().await.ok()?.error_for_status().ok()?.text().await.ok()?;
         urls(&links).into_iter().find(|link| link.path().ends_with(".whl"))
     };

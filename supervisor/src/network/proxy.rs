@@ -10,10 +10,10 @@ use parking_lot::Mutex;
 use tokio::net::TcpStream;
 use url::Url;
 
-use super::client::cause;
 use super::egress::{Egress, Refusal};
 use super::link::{Link, Stream};
 use super::relay::{self, Body};
+use crate::http::cause;
 
 /// What a connection becomes once its CONNECT is answered.
 type Tunnel = Mutex<Option<(OnUpgrade, Stream)>>;
