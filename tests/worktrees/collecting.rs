@@ -209,3 +209,19 @@ fn changing_a_protected_path_fails_the_run_and_keeps_the_work() {
     world.cordon(&["apply", run.id()]).exits(1).says("--yes");
     assert_eq!(world.git(&["status", "--short"]), "");
 }
+
+#[test]
+fn locks_that_a_killed_git_left_block_nothing() {
+    let world = World::new();
+    let mut child = start(&world, "echo 1 >work");
+    let id = Run(world.latest()).id().to_owned();
+    let lock = format!(
+        "cd .git/refs; mkdir -p heads/cordon; touch cordon/{id}/result.lock heads/cordon/{id}.lock"
+    );
+    sh(&world, &lock);
+    drop(child.stdin.take());
+    assert!(child.wait().unwrap().success());
+    assert_eq!(changes(&world, &Run(world.latest())), "A work");
+    sh(&world, &lock);
+    world.cordon(&["discard", &id]).ok();
+}

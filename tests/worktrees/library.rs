@@ -90,7 +90,29 @@ async fn resuming_keeps_the_first_snapshot_and_grows_the_branch() {
     assert_eq!(idle, Work { round: 2, ..second });
     sh(&world, "git worktree add -q ../review cordon/r");
     let moved = finish(&world, open(&world, "r", Start::Resume(idle.into())).await, "rm one").await;
-    assert_eq!(moved.branch.as_deref(), Some("cordon/r-4"));
+    assert!(moved.branch.unwrap().starts_with("cordon/r-"));
+    assert_eq!(world.git(&["ls-tree", "--name-only", "cordon/r"]), "README.md\none\ntwo");
+}
+
+#[tokio::test]
+async fn runs_that_resume_the_same_work_do_not_overwrite_each_other() {
+    let world = World::new();
+    let first = finish(&world, open(&world, "r", Start::Checkout).await, "touch one").await;
+    let mut works = Vec::new();
+    for name in ["a", "b", "c"] {
+        let workspace = open(&world, "r", Start::Resume(first.clone().into())).await;
+        works.push((name, finish(&world, workspace, &format!("touch {name}")).await));
+    }
+    for (name, work) in works {
+        assert_eq!(
+            world.git(&["diff", "--name-only", "HEAD", &work.branch.unwrap()]),
+            format!("{name}\none")
+        );
+        assert_eq!(
+            world.git(&["rev-parse", &format!("refs/cordon/{}/result", work.id)]),
+            work.result
+        );
+    }
 }
 
 #[tokio::test]

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
 
 use super::folder::Folder;
 use super::git::{Git, path_list};
@@ -118,6 +119,12 @@ impl Checkout<'_> {
         let selective = repository.sparse.is_some() || repository.partial;
         if moved.len() > LARGE_MOVE || (selective && !moved.is_empty()) {
             return self.whole();
+        }
+        if !moved.is_empty() || !missing.is_empty() {
+            // git would reread every file that is as new as the index, but the manifest vouches for them.
+            let index = fs::File::open(self.slot.file(self.part.number, "index"));
+            let soon = SystemTime::now() + Duration::from_secs(1);
+            index.and_then(|index| index.set_modified(soon)).context(|| self.doing())?;
         }
         if !moved.is_empty() {
             self.git().feed(&["update-index", "-z", "--index-info"], &index_info(&moved))?;

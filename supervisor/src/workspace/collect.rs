@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::folder::Folder;
 use super::objects::Edit;
 use super::patterns::Patterns;
-use super::plan::{Part, Plan, Tree};
+use super::plan::{Plan, Tree};
 use super::pool::{Slot, read_json, write_json};
 use super::save::{self, Saved};
 use super::trash::{self, Trash};
@@ -38,7 +38,10 @@ pub fn recover(state: &Path, lease: &Lease, message: &str) -> Result<Option<Work
     let tree = Tree { state: state.into(), slot, plan: Plan { reuse: false, ..plan } };
     match receipt()? {
         Some(work) => tree.give_up(Some(work), &[]),
-        None => tree.collect(message),
+        None => {
+            tree.break_locks();
+            tree.collect(message)
+        }
     }
 }
 
@@ -57,9 +60,11 @@ impl Lease {
 impl Tree {
     pub fn collect(self, message: &str) -> Result<Option<Work>> {
         let path = self.slot.tree();
-        let saved = self
-            .save(message)
-            .or_else(|error| if trash::unlock(&path) { self.save(message) } else { Err(error) });
+        let saved = self.save(message).or_else(|_| {
+            trash::unlock(&path);
+            self.break_locks();
+            self.save(message)
+        });
         let (work, added) = saved.map_err(|error| {
             Error::failed(format!(
                 "cannot save the work, so it stays in {} for `cordon gc` to try again: {error}",
@@ -71,6 +76,13 @@ impl Tree {
             write_json(&receipts(&self.state).join(&self.plan.token), work)?;
         }
         self.give_up(work, &added)
+    }
+
+    fn break_locks(&self) {
+        for part in &self.plan.parts {
+            part.repository
+                .break_locks(part.previous.as_ref().map_or(&self.plan.id, |work| &work.id));
+        }
     }
 
     /// The work, and what was added to the tree.
@@ -92,14 +104,19 @@ impl Tree {
             };
             if let Some((parent, path)) = plan.parent_of(part) {
                 let moved = saved.work.tip.clone().map(|tip| Edit::Gitlink(path.into(), tip));
-                let is_gone = Folder::open(&self.slot.tree())
-                    .and_then(|tree| tree.stamp(&part.prefix))
-                    .is_ok_and(|stamp| stamp.is_none());
-                links[parent.number].extend(if is_gone {
-                    Some(Edit::Remove(path.into()))
-                } else {
+                links[parent.number].extend(if top.is_some() {
                     moved
+                } else {
+                    Some(Edit::Remove(path.into()))
                 });
+                let in_its_place =
+                    Folder::open(&self.slot.tree()).and_then(|tree| tree.stamp(&part.prefix));
+                if top.is_none() && !matches!(in_its_place, Ok(None)) {
+                    unsaved.push(format!(
+                        "a file took the place of the submodule {}",
+                        part.prefix.display()
+                    ));
+                }
             }
             added.extend(saved.added.iter().map(|path| part.prefix.join(path)));
             unsaved.extend(saved.unsaved);
@@ -112,7 +129,7 @@ impl Tree {
         for (part, work) in parts.iter().zip(&works) {
             let holds_carried = keeps && work.base.as_ref() != Some(&work.snapshot);
             if part.pinned && work.branch.is_none() && !holds_carried {
-                part.repository.set_refs(&[(Part::result_ref(&plan.id), None)])?;
+                part.repository.unpin(&plan.id);
             }
         }
         Ok((reports.then(|| self.combine(works, unsaved)).transpose()?, added))
@@ -169,7 +186,7 @@ impl Tree {
     }
 
     fn kept(&self, work: &Work) -> PathBuf {
-        self.state.join("kept").join(&work.id).join((work.round + 1).to_string())
+        self.state.join("kept").join(&work.id).join(&self.plan.token)
     }
 
     fn give_up(self, work: Option<Work>, added: &[PathBuf]) -> Result<Option<Work>> {

@@ -68,8 +68,7 @@ impl Delivery {
                 conflicts.extend(named_from(work.prefix(part), delivery.add(&work, part, &root)?));
             }
             if !conflicts.is_empty() {
-                let advice =
-                    format!("`cordon open {}` gives you a worktree to resolve it in", work.id);
+                let advice = "`cordon open` gives you a worktree to resolve it in";
                 return Err(Error::failed(format!(
                     "nothing was changed: the work conflicts with yours in {}; {advice}",
                     some_of(&conflicts)
@@ -205,7 +204,7 @@ fn plan_merge(repository: &Repository, status: Status, part: &Work) -> Result<(G
         let paths: Vec<_> =
             entries.map(|entry| entry.path.to_string_lossy().into_owned()).collect();
         if !paths.is_empty() {
-            let advice = format!("commit them first, or use `cordon apply {}`", part.id);
+            let advice = "commit them first, or use `cordon apply`";
             return Err(Error::failed(format!(
                 "nothing was changed: you have uncommitted changes in {}; {advice}",
                 some_of(&paths)

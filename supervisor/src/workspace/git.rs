@@ -24,6 +24,9 @@ const SETTINGS: &[&str] = &[
     "core.ignoreStat=false",
     "core.safecrlf=false",
     "core.splitIndex=false",
+    // Many runs at once queue for the locks that all refs share.
+    "core.packedRefsTimeout=20000",
+    "reftable.lockTimeout=20000",
     "gc.auto=0",
     "maintenance.auto=false",
     "submodule.recurse=false",
@@ -126,11 +129,19 @@ impl Git {
         }
     }
 
-    /// Fails only if git could not be run.
+    /// Fails only if git could not be run, or was killed: that is never taken for an answer.
     pub fn attempt(&self, args: &[&str], input: &[u8]) -> Result<Output> {
-        match &self.sandbox {
+        let output = match &self.sandbox {
             Some(grants) => self.in_sandbox(grants.clone(), args, input),
             None => self.on_host(args, in_memory(input).context(|| "cannot feed git")?),
+        }?;
+        match output.code {
+            Some(..=128) => Ok(output),
+            _ => Err(Error::failed(format!(
+                "git {} did not finish: {}",
+                args[0],
+                one_line(&output.stderr, 600)
+            ))),
         }
     }
 

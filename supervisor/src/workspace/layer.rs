@@ -16,6 +16,7 @@ use super::objects::{GITLINK, index_info};
 use super::plan::Part;
 use super::pool::Slot;
 use super::private::{self, Sandbox};
+use super::refs::result_ref;
 use super::status::Status;
 use super::{History, copy};
 use crate::error::{Context, Error, Result};
@@ -60,12 +61,8 @@ pub fn lay(
     // It is made from the copies, so it is what the agent sees even if the user goes on typing.
     let edits = Draft::on_host(slot, part, top, &BTreeSet::from_iter(paths))?;
     let message = "Uncommitted changes, as an agent was given them\n";
-    part.snapshot = part.repository.commit_edits(
-        part.base.as_deref(),
-        &edits,
-        message,
-        &[Part::result_ref(id)],
-    )?;
+    part.snapshot =
+        part.repository.commit_edits(part.base.as_deref(), &edits, message, &[result_ref(id)])?;
     (part.start, part.from_checkout) = (part.snapshot.clone(), true);
     Ok(())
 }

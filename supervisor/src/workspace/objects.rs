@@ -1,17 +1,19 @@
-//! Commits, differences, merges and refs in the user's repository. No working file is involved.
+//! Commits, differences and merges in the user's repository. No working file is involved.
 
-use std::fmt::Write;
 use std::fs::File;
 use std::io::Seek;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
-use super::git::{self, fields, quoted, text};
+use super::git::{self, Git, fields, quoted, text};
 use super::repository::Repository;
 use super::work::{FileChange, FileStatus, Oid};
 use crate::error::{Context, Error, Result};
 
 pub const GITLINK: u32 = 0o160000;
+
+/// Fewer edits than this are stored as loose objects, and not as one more pack.
+const FEW_EDITS: usize = 50;
 
 /// A path's place in a tree or an index. A mode of 0 means that it has none.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -35,6 +37,22 @@ pub enum Edit {
         content: Vec<u8>,
     },
     Gitlink(PathBuf, Oid),
+}
+
+impl Edit {
+    /// As a command of `git fast-import`.
+    fn write_to(&self, script: &mut Vec<u8>) {
+        let (line, content): (_, &[u8]) = match self {
+            Self::Tree(tree) => (format!("M 040000 {tree} \"\"\n"), &[]),
+            Self::Remove(path) => (format!("D {}\n", quoted(path)), &[]),
+            Self::Gitlink(path, commit) => (format!("M 160000 {commit} {}\n", quoted(path)), &[]),
+            Self::Write { path, mode, content } => {
+                (format!("M {mode:o} inline {}\ndata {}\n", quoted(path), content.len()), content)
+            }
+        };
+        script.extend(line.as_bytes());
+        script.extend(content);
+    }
 }
 
 pub enum Merged {
@@ -107,7 +125,7 @@ impl Repository {
         Ok(raw.chunks(2).zip(counts).map(change).collect())
     }
 
-    /// Commits `edits` on top of `parent` and points `refs` at the result, in one run of git.
+    /// Commits `edits` on top of `parent`, and points `refs` at the result.
     pub fn commit_edits(
         &self,
         parent: Option<&str>,
@@ -115,54 +133,59 @@ impl Repository {
         message: &str,
         refs: &[String],
     ) -> Result<Oid> {
+        Ok(self.commit_edits_on(&[(parent, refs)], edits, message)?.concat())
+    }
+
+    /// The same for each of several parents, in one run of git.
+    pub fn commit_edits_on(
+        &self,
+        targets: &[(Option<&str>, &[String])],
+        edits: &[Edit],
+        message: &str,
+    ) -> Result<Vec<Oid>> {
         const DRAFT: &str = "refs/cordon/draft";
         let (name, email, length) = (&self.name, &self.email, message.len());
-        let mut script = format!(
-            "commit {DRAFT}\nmark :1\ncommitter {name} <{email}> now\ndata {length}\n{message}\n"
-        );
-        script.extend(parent.map(|parent| format!("from {parent}\n")));
-        let mut script = script.into_bytes();
-        for edit in edits {
-            let (line, content): (_, &[u8]) = match edit {
-                Edit::Tree(tree) => (format!("M 040000 {tree} \"\"\n"), &[]),
-                Edit::Remove(path) => (format!("D {}\n", quoted(path)), &[]),
-                Edit::Gitlink(path, commit) => {
-                    (format!("M 160000 {commit} {}\n", quoted(path)), &[])
-                }
-                Edit::Write { path, mode, content } => (
-                    format!("M {mode:o} inline {}\ndata {}\n", quoted(path), content.len()),
-                    content,
-                ),
-            };
-            script.extend(line.as_bytes());
-            script.extend(content);
+        let mut script = Vec::new();
+        for (parent, refs) in targets {
+            script.extend(
+                format!("commit {DRAFT}\nmark :1\ncommitter {name} <{email}> now\n").bytes(),
+            );
+            script.extend(format!("data {length}\n{message}\n").bytes());
+            script.extend(
+                parent.map(|parent| format!("from {parent}\n")).unwrap_or_default().bytes(),
+            );
+            edits.iter().for_each(|edit| edit.write_to(&mut script));
+            // A branch that is reset to nothing is never written.
+            script.extend(format!("\nreset {DRAFT}\n\n").bytes());
+            script.extend(
+                refs.iter().flat_map(|name| format!("reset {name}\nfrom :1\n\n").into_bytes()),
+            );
+            script.extend(b"get-mark :1\n");
         }
-        // A branch that is reset to nothing is never written.
-        script.extend(format!("\nreset {DRAFT}\n\n").as_bytes());
-        script
-            .extend(refs.iter().flat_map(|name| format!("reset {name}\nfrom :1\n\n").into_bytes()));
-        script.extend(b"get-mark :1\ndone\n");
-        let git = if refs.is_empty() { self.objects() } else { self.objects().durable() };
-        let args = ["fast-import", "--quiet", "--force", "--done", "--date-format=now"];
-        Ok(text(&git.set("core.ignoreCase=false").feed(&args, &script)?))
+        script.extend(b"done\n");
+        let mut git = self.objects().durable().set("core.ignoreCase=false");
+        if edits.len() < FEW_EDITS {
+            // The pack is unpacked at once, so it need not reach the disk.
+            git = git
+                .set("fastimport.unpackLimit=1000000")
+                .set("core.fsync=-pack,-pack-metadata,loose-object,reference");
+        }
+        let output = git
+            .feed(&["fast-import", "--quiet", "--force", "--done", "--date-format=now"], &script)?;
+        Ok(text(&output).lines().map(Oid::from).collect())
     }
 
     /// Commits the tree of `content`, which is a commit or a tree.
     pub fn commit_tree(&self, content: &str, parents: &[&str], message: &str) -> Result<Oid> {
-        let tree = format!("{content}^{{tree}}");
-        let mut args = vec!["commit-tree", "--no-gpg-sign", &tree];
-        args.extend(parents.iter().flat_map(|parent| ["-p", parent]));
-        Ok(text(&self.objects().durable().feed(&args, message.as_bytes())?))
+        commit_tree(&self.objects().durable(), content, parents, message)
     }
 
     /// `ours` with the change from `base` to `theirs`. Each is a commit or a tree.
     pub fn merge_trees(&self, base: &str, ours: &str, theirs: &str) -> Result<Merged> {
         // git 2.39 cannot be told the merge base, so it is given a history that has only that one.
-        let base = self.commit_tree(base, &[], "base")?;
-        let (ours, theirs) = git::both(
-            || self.commit_tree(ours, &[&base], "ours"),
-            || self.commit_tree(theirs, &[&base], "theirs"),
-        )?;
+        let commit = |content, parents: &[&str]| commit_tree(&self.objects(), content, parents, "");
+        let base = commit(base, &[])?;
+        let (ours, theirs) = git::both(|| commit(ours, &[&base]), || commit(theirs, &[&base]))?;
         self.merge_commits(&ours, &theirs)
     }
 
@@ -204,47 +227,6 @@ impl Repository {
         Ok(self.objects().ask(&["merge-base", "--is-ancestor", ancestor, commit], &[])?.is_some())
     }
 
-    /// The commits up to `commit` that only cordon's refs lead to, then, each after a `-`, their
-    /// parents among the user's own.
-    pub fn unaccepted(&self, commit: &str) -> Result<String> {
-        let mut args =
-            vec!["rev-list", "--boundary", commit, "--ignore-missing", "--not", "HEAD", "--tags"];
-        args.extend(["--exclude=cordon/*", "--exclude=cordon-runs/*", "--branches"]);
-        args.extend(["--exclude=*/cordon/*", "--exclude=*/cordon-runs/*", "--remotes", "--"]);
-        self.objects().line(&args)
-    }
-
-    /// A branch's tip, and the worktree that has it checked out.
-    pub fn branch(&self, name: &str) -> Result<Option<(Oid, Option<PathBuf>)>> {
-        let args = [
-            "for-each-ref",
-            "--format=%(objectname) %(worktreepath)",
-            &format!("refs/heads/{name}"),
-        ];
-        let line = self.objects().line(&args)?;
-        Ok(line
-            .split_once(' ')
-            .map(|(tip, path)| (tip.into(), (!path.is_empty()).then(|| path.into()))))
-    }
-
-    /// Sets refs together. `None` deletes one.
-    pub fn set_refs(&self, refs: &[(String, Option<Oid>)]) -> Result<()> {
-        let mut script = String::new();
-        for (name, oid) in refs {
-            let _ = match oid {
-                Some(oid) => write!(script, "update {name}\0{oid}\0\0"),
-                None => write!(script, "delete {name}\0\0"),
-            };
-        }
-        // Every deletion takes the one lock on packed refs, so many runs at once must queue for it.
-        let git = self
-            .objects()
-            .durable()
-            .set("core.packedRefsTimeout=60000")
-            .set("reftable.lockTimeout=60000");
-        git.feed(&["update-ref", "--no-deref", "-z", "--stdin"], script.as_bytes()).map(drop)
-    }
-
     /// Takes in a pack from a sandbox, once git has checked every object in it. Some faults are
     /// found only after the objects are written, so the check writes them below `scratch`.
     pub fn import(&self, mut pack: File, scratch: &Path) -> Result<()> {
@@ -263,4 +245,11 @@ impl Repository {
         pack.rewind().context(doing)?;
         self.objects().durable().read_from(args, pack).map(drop)
     }
+}
+
+fn commit_tree(git: &Git, content: &str, parents: &[&str], message: &str) -> Result<Oid> {
+    let tree = format!("{content}^{{tree}}");
+    let mut args = vec!["commit-tree", "--no-gpg-sign", &tree];
+    args.extend(parents.iter().flat_map(|parent| ["-p", parent]));
+    Ok(text(&git.feed(&args, message.as_bytes())?))
 }

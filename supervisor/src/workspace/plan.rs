@@ -96,11 +96,6 @@ impl Part {
         self.start != self.origin && !self.from_checkout
     }
 
-    /// Keeps the snapshot during a run, and the result after it.
-    pub fn result_ref(id: &str) -> String {
-        format!("refs/cordon/{id}/result")
-    }
-
     /// The top of this part's files. `None` if the agent removed it.
     pub fn top(&self, slot: &Slot) -> Result<Option<Folder>> {
         let open = || Folder::open(&slot.tree())?.below(&self.prefix);

@@ -41,8 +41,8 @@ pub struct Slot {
 pub struct Contents {
     /// A digest of everything but the commits that decides what a checkout looks like.
     pub flavour: String,
-    /// One for each part.
-    pub commits: Vec<Oid>,
+    /// Where each part lies, and what it is a checkout of.
+    pub commits: Vec<(PathBuf, Oid)>,
     /// Each carried folder, named from the top of the tree, and where it was copied from.
     pub carried: BTreeMap<PathBuf, PathBuf>,
     /// How many files that makes.

@@ -2,39 +2,28 @@
 //! dependencies, and its git directory.
 
 use std::collections::BTreeMap;
-use std::fs;
-use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use cordon_sandbox::{Access, Grant, Mode};
 
-use super::carry::{self, Carried, Scrubbed, Source};
-use super::checkout::{self, Checkout};
+use super::carry::{self, Carried, Source};
+use super::checkout::Checkout;
 use super::folder::Folder;
+use super::fresh::{self, Fresh, Held, Used};
 use super::git::both;
 use super::manifest::Manifest;
 use super::patterns::Patterns;
 use super::plan::{Part, Plan, Tree};
-use super::pool::{self, Contents, Slot};
+use super::pool;
 use super::start::Launch;
 use super::status::Status;
 use super::trash::Trash;
 use super::work::{Lease, count};
 use super::{Options, Workspace, layer, private, setup, times};
 use crate::dirs::Dirs;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::project::Project;
-
-/// A tree that is a fresh checkout, apart from the carried folders that it still has.
-struct Fresh {
-    slot: Slot,
-    manifests: Vec<Manifest>,
-    held: Held,
-}
-
-/// The carried folders that a tree has from its last run, each with where it was copied from.
-type Held = BTreeMap<PathBuf, (PathBuf, Scrubbed)>;
 
 pub fn prepare(
     dirs: &Dirs,
@@ -46,7 +35,16 @@ pub fn prepare(
     if !options.protect.is_empty() {
         Patterns::new("protect", &options.protect)?;
     }
-    let Launch { parts, statuses, mut notes } = Launch::decide(dirs, project, options)?;
+    let take = || {
+        if options.reuse { Used::take(&dirs.state, options.start.root(project)) } else { Ok(None) }
+    };
+    let (used, launch) = both(take, || Ok(Launch::decide(dirs, project, options)))?;
+    let Launch { parts, statuses, mut notes } = match launch {
+        Ok(launch) => launch,
+        Err(error) => {
+            return used.map_or(Ok(()), |used| used.give_back(&dirs.state)).and(Err(error));
+        }
+    };
     let mut plan = Plan {
         token: pool::token(),
         id: id.into(),
@@ -54,24 +52,19 @@ pub fn prepare(
         keep_commits: options.keep_commits,
         protect: options.protect.clone(),
         reuse: options.reuse,
-        contents: Contents::default(),
+        contents: fresh::contents(&parts, mode),
         setup: None,
         parts,
     };
     for prefix in plan.parts.iter().map(|part| part.prefix.clone()).collect::<Vec<_>>() {
         Part::add_hole(&mut plan.parts, &prefix);
     }
-    plan.contents.flavour = flavour(&plan, mode);
-    plan.contents.commits = plan.parts.iter().map(|part| part.origin.clone()).collect();
 
     let pinned: Vec<_> =
         plan.parts.iter().filter(|part| part.pinned).map(|part| part.repository.clone()).collect();
-    let made = make(dirs, plan, &statuses, options, mode);
-    let (tree, grants) = made.inspect_err(|_| {
-        pinned
-            .iter()
-            .for_each(|repository| drop(repository.set_refs(&[(Part::result_ref(id), None)])));
-    })?;
+    let made = make(dirs, plan, used, &statuses, options, mode);
+    let (tree, grants) =
+        made.inspect_err(|_| pinned.iter().for_each(|repository| repository.unpin(id)))?;
     notes.insert(0, describe(&tree.plan.parts[0], &statuses));
 
     let (host_root, root) = (tree.slot.tree(), grants[0].visible(mode).to_owned());
@@ -94,114 +87,23 @@ pub fn prepare(
 fn make(
     dirs: &Dirs,
     plan: Plan,
+    used: Option<Used>,
     statuses: &[Status],
     options: &Options,
     mode: Mode,
 ) -> Result<(Tree, Vec<Grant>)> {
-    let mut trash = Trash::new(&dirs.state);
     // A part with changes to carry is pinned when its snapshot is made.
-    let pin = || {
-        let ready = plan
-            .parts
-            .iter()
-            .zip(statuses)
-            .filter(|(part, status)| part.pinned && !layer::needs_snapshot(part, status));
-        ready.into_iter().try_for_each(|(part, _)| {
-            part.repository.set_refs(&[(Part::result_ref(&plan.id), Some(part.start.clone()))])
-        })
-    };
-    let ((), Fresh { slot, manifests, held }) =
-        both(pin, || acquire(&dirs.state, &plan, &mut trash))?;
+    let is_ready =
+        |(part, status): &(&Part, &Status)| part.pinned && !layer::needs_snapshot(part, status);
+    let mut ready = plan.parts.iter().zip(statuses).filter(is_ready);
+    let pin = || ready.try_for_each(|(part, _)| part.repository.pin(&plan.id, &part.start));
+    let get = || Fresh::get(&dirs.state, used, &plan.parts, &plan.contents);
+    let ((), Fresh { slot, manifests, held }) = both(pin, get)?;
     let mut tree = Tree { state: dirs.state.clone(), slot, plan };
     match furnish(&mut tree, manifests, held, statuses, options, mode) {
         Ok(grants) => Ok((tree, grants)),
-        Err(error) => tree.slot.discard(&mut trash).and(Err(error)),
+        Err(error) => tree.slot.discard(&mut Trash::new(&dirs.state)).and(Err(error)),
     }
-}
-
-/// A digest of what decides how the same commit is checked out. Files that were never flushed can
-/// be lost in a crash with their stamps intact, so a tree is not trusted across boots.
-fn flavour(plan: &Plan, mode: Mode) -> String {
-    let boot =
-        fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_else(|_| pool::token());
-    let part = |part: &Part| {
-        let repository = &part.repository;
-        format!(
-            "{:?}",
-            (&part.prefix, &repository.settings, &repository.attributes, &repository.sparse)
-        )
-    };
-    pool::digest(format!(
-        "{} {boot} {mode:?} {}",
-        env!("CARGO_PKG_VERSION"),
-        plan.parts.iter().map(part).collect::<String>()
-    ))
-}
-
-fn acquire(state: &Path, plan: &Plan, trash: &mut Trash) -> Result<Fresh> {
-    let pool = pool::pool(state, &plan.parts[0].repository.root);
-    if let Some((slot, contents)) = plan.reuse.then(|| Slot::take(&pool)).flatten() {
-        match renew(&slot, &contents, plan, trash) {
-            Ok((manifests, held)) => return Ok(Fresh { slot, manifests, held }),
-            Err(_) => slot.discard(trash)?,
-        }
-    }
-    pool::evict(state, trash);
-    let slot = Slot::create(&pool)?;
-    let check_out = |part: &Part| {
-        let top = Folder::open(&slot.tree()).and_then(|tree| tree.make(&part.prefix));
-        Checkout {
-            slot: &slot,
-            part,
-            top: &top.context(|| format!("cannot create {}", part.prefix.display()))?,
-        }
-        .whole()
-    };
-    match plan.parts.iter().map(check_out).collect() {
-        Ok(manifests) => Ok(Fresh { slot, manifests, held: BTreeMap::new() }),
-        Err(error) => slot.discard(trash).and(Err(error)),
-    }
-}
-
-/// Makes an idle tree fresh. All of the last agent's is gone before git is started on any part.
-fn renew(
-    slot: &Slot,
-    contents: &Contents,
-    plan: &Plan,
-    trash: &mut Trash,
-) -> Result<(Vec<Manifest>, Held)> {
-    if contents.flavour != plan.contents.flavour {
-        return Err(Error::failed("it was checked out under other settings"));
-    }
-    let mut parts = plan.parts.clone();
-    contents.carried.keys().for_each(|path| Part::add_hole(&mut parts, path));
-    let mut scrub = || {
-        let tree = Folder::open(&slot.tree())?;
-        let mut scrubbed = Vec::new();
-        for part in &parts {
-            let top = tree.below(&part.prefix)?.ok_or(io::ErrorKind::NotFound)?;
-            let manifest = Manifest::load(&slot.file(part.number, "manifest"))?;
-            fs::metadata(slot.file(part.number, "index"))?;
-            let changes = checkout::scrub(slot, &top, &manifest, &part.holes, trash)?;
-            scrubbed.push((top, manifest, changes));
-        }
-        let mut held = Held::new();
-        for (path, source) in &contents.carried {
-            let copy = Carried { slot, tree: &tree, path }.scrub(trash)?;
-            held.extend(copy.map(|copy| (path.clone(), (source.clone(), copy))));
-        }
-        io::Result::Ok((scrubbed, held))
-    };
-    let (scrubbed, held) = scrub().context(|| "cannot undo the last run")?;
-    let mut manifests = Vec::new();
-    for ((part, commit), (top, manifest, changes)) in
-        parts.iter().zip(&contents.commits).zip(scrubbed)
-    {
-        manifests.push(
-            Checkout { slot, part, top: &top }.by_difference(commit, manifest, changes, trash)?,
-        );
-    }
-    Ok((manifests, held))
 }
 
 /// Turns a fresh checkout into what the agent sees, and returns its grants.

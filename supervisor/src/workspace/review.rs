@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::change::Change;
 use super::objects::Merged;
+use super::refs::Update;
 use super::repository::Repository;
 use super::trash::Trash;
 use super::work::Work;
@@ -151,14 +152,15 @@ impl Work {
                     "--format=%(refname)",
                     &format!("refs/cordon/{}/", part.id),
                 ])?;
-                let mut refs: Vec<_> = listed.lines().map(|name| (name.to_owned(), None)).collect();
+                let mut refs: Vec<_> = listed.lines().map(Update::delete).collect();
                 if let Some(branch) = &part.branch {
                     part.check_abandoned(&repository, branch, force)?;
-                    refs.push((format!("refs/heads/{branch}"), None));
+                    refs.push(Update::delete(&format!("refs/heads/{branch}")));
                 }
+                repository.break_locks(&part.id);
                 deletions.push((repository, refs));
             }
-            deletions.iter().try_for_each(|(repository, refs)| repository.set_refs(refs))?;
+            deletions.iter().try_for_each(|(repository, refs)| repository.update_refs(refs))?;
             let kept = state.join("kept").join(&work.id);
             work.kept
                 .map_or(Ok(()), |_| Trash::new(&state).remove(&kept))

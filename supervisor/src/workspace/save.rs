@@ -8,10 +8,11 @@ use super::folder::Folder;
 use super::history::Past;
 use super::objects::Edit;
 use super::plan::{Part, Tree};
+use super::refs::{Update, result_ref};
 use super::survey::{Survey, Writers};
 use super::tip::{self, Tip};
 use super::work::{Oid, Work};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::text::one_line;
 
 pub struct Saved {
@@ -28,8 +29,6 @@ struct Saver<'a> {
     part: &'a Part,
     message: &'a str,
     work: Work,
-    /// Refs that have yet to be written.
-    updates: Vec<(String, Option<Oid>)>,
 }
 
 /// The part's work if the agent did nothing.
@@ -75,12 +74,9 @@ pub fn save(
     unsaved.extend(draft.refused);
     draft.edits.extend(links);
 
-    let mut saver =
-        Saver { tree, part, message, work: untouched(&tree.plan.id, part), updates: Vec::new() };
+    let mut saver = Saver { tree, part, message, work: untouched(&tree.plan.id, part) };
     let on_branch = saver.commit(&draft.edits, &past)?;
-    if !saver.updates.is_empty() {
-        part.repository.set_refs(&saver.updates)?;
-    }
+
     if let Err(error) = saver.keep_side_refs(&past, on_branch) {
         unsaved.push(format!("the agent's other refs could not be saved: {error}"));
     }
@@ -120,73 +116,77 @@ fn add_forced(survey: &mut Survey, forced: &[PathBuf], part: &Part, top: &Folder
 impl Saver<'_> {
     /// Makes the result and the branch. Says whether the agent's commits are on it.
     fn commit(&mut self, edits: &[Edit], past: &Past) -> Result<bool> {
-        let (part, repository, id) = (self.part, &self.part.repository, &self.tree.plan.id);
+        let (part, repository) = (self.part, &self.part.repository);
         let commits = past.head.as_deref().filter(|_| self.tree.plan.keep_commits);
         if edits.is_empty() && (commits.is_none() || self.work.tip.is_none()) {
             return Ok(false);
         }
-        let branch = self.branch_name()?;
-        let (result_ref, branch_ref) = (Part::result_ref(id), format!("refs/heads/{branch}"));
-        // In the usual case the result is the branch, and one run of git makes both.
-        let is_tip = part.previous.is_none()
-            && part.base.as_ref() == Some(&part.start)
-            && past.head.is_none();
-        let refs = [result_ref.clone(), branch_ref.clone()];
-        let result = repository.commit_edits(
-            Some(&part.start),
-            edits,
-            self.message,
-            &refs[..1 + usize::from(is_tip)],
-        )?;
-        let files = repository.changed_files(&part.snapshot, &result)?;
-        let is_same = match part.start == part.snapshot {
-            true => files.is_empty() && self.work.tip.is_none(),
-            false => commits.is_none() && repository.differences(&part.start, &result)?.is_empty(),
+        let first_branch = format!("{}{}", repository.branch_prefix, self.work.id);
+        let refs = [result_ref(&self.work.id), format!("refs/heads/{first_branch}")];
+        // In the usual case one run of git makes both the result and the branch.
+        let is_direct =
+            commits.is_none() && !past.head_is_known && self.is_apart_from_carried(edits);
+        let (start, base) = (Some(part.start.as_str()), part.base.as_deref());
+        let targets: &[(_, &[String])] = match is_direct {
+            true if start == base => &[(start, &refs)],
+            true => &[(start, &refs[..1]), (base, &refs[1..])],
+            false => &[(start, &[])],
+        };
+        let made = repository.commit_edits_on(targets, edits, self.message)?;
+        let (result, direct_tip) =
+            made.first().zip(made.last()).ok_or_else(|| Error::failed("git made no commit"))?;
+        let mut files = repository.changed_files(&part.snapshot, result)?;
+        let is_same = match self.work.tip {
+            None => files.is_empty(),
+            Some(_) => commits.is_none() && repository.differences(&part.start, result)?.is_empty(),
         };
         if is_same {
-            self.updates.push((
-                result_ref,
-                (part.pinned || part.previous.is_some()).then(|| part.start.clone()),
-            ));
-            self.updates.extend(is_tip.then_some((branch_ref, None)));
-            return Ok(false);
+            let result = if part.pinned {
+                Update::set(&refs[0], &part.start)
+            } else {
+                Update::delete(&refs[0])
+            };
+            let undo = [result, Update::delete(&refs[1])];
+            return if is_direct {
+                repository.update_refs(&undo).map(|()| false)
+            } else {
+                Ok(false)
+            };
         }
 
-        let plain = |commit| Tip { commit, includes_snapshot: false, has_commits: false };
-        let tip = match &past.head {
-            _ if is_tip => plain(result.clone()),
-            // A submodule that was moved to another of its commits.
-            Some(head)
-                if past.head_is_known && repository.differences(head, &result)?.is_empty() =>
-            {
-                Tip { has_commits: true, ..plain(head.clone()) }
-            }
-            _ if commits.is_none() && self.avoids_carried(edits) => plain(
-                repository.commit_edits(part.base.as_deref(), edits, self.message, &refs[1..])?,
+        let (tip, branch) = match is_direct {
+            true => (
+                Tip { commit: direct_tip.clone(), includes_snapshot: false, has_commits: false },
+                first_branch,
             ),
-            _ => {
-                let tip = tip::build(part, &result, commits, self.message)?;
-                self.updates.push((branch_ref.clone(), Some(tip.commit.clone())));
-                tip
+            false => {
+                let tip = match &past.head {
+                    // A submodule that was moved to another of its commits.
+                    Some(head)
+                        if past.head_is_known
+                            && repository.differences(head, result)?.is_empty() =>
+                    {
+                        Tip { commit: head.clone(), includes_snapshot: false, has_commits: true }
+                    }
+                    _ => tip::build(part, result, commits, self.message)?,
+                };
+                let branch = self.move_branch(first_branch, result, &tip.commit)?;
+                (tip, branch)
             }
         };
-        if tip.has_commits && self.updates.is_empty() {
-            self.updates.push((branch_ref, Some(tip.commit.clone())));
-        }
         let is_submodule = |path: &str| {
             self.tree.plan.parts.iter().any(|other| other.prefix == part.prefix.join(path))
         };
-        let files =
-            files.into_iter().filter(|(file, is_link)| !(*is_link && is_submodule(&file.path)));
-        self.work.files = files.map(|(file, _)| file).collect();
+        files.retain(|(file, is_link)| !(*is_link && is_submodule(&file.path)));
+        self.work.files = files.into_iter().map(|(file, _)| file).collect();
         (self.work.result, self.work.branch, self.work.tip) =
-            (result, Some(branch), Some(tip.commit));
+            (result.clone(), Some(branch), Some(tip.commit));
         self.work.includes_snapshot = tip.includes_snapshot;
         Ok(tip.has_commits)
     }
 
     /// Whether `edits` can be made on the base as they are.
-    fn avoids_carried(&self, edits: &[Edit]) -> bool {
+    fn is_apart_from_carried(&self, edits: &[Edit]) -> bool {
         let part = self.part;
         let laid: BTreeSet<_> = part.laid.iter().map(|(path, _)| Path::new(path)).collect();
         let is_apart = |edit: &Edit| match edit {
@@ -200,20 +200,38 @@ impl Saver<'_> {
             }
         };
         part.previous.is_none()
-            && part.base.as_ref() == Some(&part.origin)
-            && edits.iter().all(is_apart)
+            && part.base.as_ref().is_some_and(|base| {
+                *base == part.start || *base == part.origin && edits.iter().all(is_apart)
+            })
     }
 
-    /// A resumed run goes on with its branch, unless the user has taken that over.
-    fn branch_name(&mut self) -> Result<String> {
-        let name = format!("{}{}", self.part.repository.branch_prefix, self.tree.plan.id);
-        let Some(branch) = self.work.branch.clone() else { return Ok(name) };
-        let (tip, checked_out) = self.part.repository.branch(&branch)?.unzip();
-        if checked_out.flatten().is_none() && (tip.is_none() || tip == self.work.tip) {
-            return Ok(branch);
+    /// A resumed run goes on with its branch. If the user or another run has taken that over, the
+    /// work goes on under a new name.
+    fn move_branch(&mut self, first: String, result: &str, tip: &str) -> Result<String> {
+        let repository = &self.part.repository;
+        let mut branch = self.work.branch.clone().unwrap_or(first);
+        let mut update = Update::set(&format!("refs/heads/{branch}"), tip);
+        if self.part.previous.is_some() {
+            let (now, checked_out) = repository.branch(&branch)?.unzip();
+            if checked_out.flatten().is_none() && (now.is_none() || now == self.work.tip) {
+                update = Update::swap(&format!("refs/heads/{branch}"), now.as_deref(), tip);
+            } else {
+                self.work
+                    .notes
+                    .push(format!("{branch} has moved or is checked out, and was left alone"));
+                self.work.id = format!("{}-{}", self.work.id, self.mark());
+                branch = format!("{}{}", repository.branch_prefix, self.work.id);
+                repository.break_locks(&self.work.id);
+                update = Update::set(&format!("refs/heads/{branch}"), tip);
+            }
         }
-        self.work.notes.push(format!("{branch} has moved or is checked out, and was left alone"));
-        Ok(format!("{name}-{}", self.work.round + 1))
+        repository.update_refs(&[update, Update::set(&result_ref(&self.work.id), result)])?;
+        Ok(branch)
+    }
+
+    /// Tells apart the runs that resume the same work.
+    fn mark(&self) -> &str {
+        &self.tree.plan.token[..6]
     }
 
     fn keep_side_refs(&mut self, past: &Past, on_branch: bool) -> Result<()> {
@@ -225,14 +243,15 @@ impl Saver<'_> {
         if refs.is_empty() {
             return Ok(());
         }
-        let round = match self.work.round {
-            0 => String::new(),
-            round => format!("round-{}/", round + 1),
+        let folder = match self.work.round {
+            0 => format!("refs/cordon/{}", self.work.id),
+            round => format!("refs/cordon/{}/round-{}-{}", self.work.id, round + 1, self.mark()),
         };
-        let named =
-            |(name, oid)| (format!("refs/cordon/{}/{round}{name}", self.tree.plan.id), Some(oid));
-        let refs: Vec<_> = refs.into_iter().map(named).collect();
-        self.part.repository.set_refs(&refs)?;
+        let refs: Vec<_> =
+            refs.into_iter().map(|(name, oid)| (format!("{folder}/{name}"), oid)).collect();
+        self.part.repository.update_refs(
+            &refs.iter().map(|(name, oid)| Update::set(name, oid)).collect::<Vec<_>>(),
+        )?;
         self.work.refs.extend(refs.into_iter().map(|(name, _)| name));
         Ok(())
     }

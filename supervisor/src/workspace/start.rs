@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::git::{Git, both, fields, text};
 use super::plan::Part;
+use super::refs::Update;
 use super::repository::Repository;
 use super::status::Status;
 use super::work::{Oid, Work};
@@ -57,6 +58,18 @@ enum From<'a> {
     Work { top: &'a Work, resume: bool },
 }
 
+impl Start {
+    /// The checkout or bare repository that the tree is made from.
+    pub(super) fn root<'a>(&'a self, project: &'a Project) -> &'a Path {
+        match self {
+            Self::Checkout => &project.root,
+            Self::Pinned(pin) => &pin.launch.parts[0].repository.root,
+            Self::Child(Checkpoint(parts)) => &parts[0].repository.root,
+            Self::After(work) | Self::Resume(work) => &work.repository,
+        }
+    }
+}
+
 impl Pin {
     /// Pins `revision` of a checkout or a bare repository as `refs/cordon/pins/NAME`.
     pub async fn new(dirs: &Dirs, repository: &Path, revision: &str, name: &str) -> Result<Self> {
@@ -67,7 +80,7 @@ impl Pin {
             let mut launch = Launch::default();
             launch.add(&dirs, &root, PathBuf::new(), &From::Revision(&revision))?;
             for part in &mut launch.parts {
-                part.repository.set_refs(&[(name.clone(), part.base.clone())])?;
+                part.repository.update_refs(&[Update::set(&name, &part.start)])?;
                 part.pinned = false;
             }
             // The checkout may move on, so nothing is assumed to match it.
@@ -79,14 +92,14 @@ impl Pin {
 
     /// Deletes the ref, once no run needs it.
     pub async fn release(self) -> Result<()> {
-        let release = move |part: &Part| part.repository.set_refs(&[(self.name.clone(), None)]);
+        let release = move |part: &Part| part.repository.update_refs(&[Update::delete(&self.name)]);
         blocking(move || self.launch.parts.iter().try_for_each(release)).await
     }
 }
 
 impl Launch {
     pub fn decide(dirs: &Dirs, project: &Project, options: &Options) -> Result<Self> {
-        let (root, from) = match &options.start {
+        let from = match &options.start {
             Start::Pinned(pin) => return Ok(Self::clone(&pin.launch)),
             Start::Child(Checkpoint(parts)) => {
                 let status =
@@ -94,8 +107,8 @@ impl Launch {
                 let statuses = parts.iter().map(status).collect::<Result<_>>()?;
                 return Ok(Self { parts: parts.clone(), statuses, notes: Vec::new() });
             }
-            Start::After(top) => (&top.repository, From::Work { top, resume: false }),
-            Start::Resume(top) => (&top.repository, From::Work { top, resume: true }),
+            Start::After(top) => From::Work { top, resume: false },
+            Start::Resume(top) => From::Work { top, resume: true },
             Start::Checkout if !project.is_repository => {
                 return Err(Error::usage(format!(
                     "{} is not in a git repository, so changes could not be saved; run `git init` there, or use --workspace inherit to only read it",
@@ -103,12 +116,12 @@ impl Launch {
                 )));
             }
             Start::Checkout => match &options.base {
-                Some(revision) => (&project.root, From::Revision(revision)),
-                None => (&project.root, From::Checkout { carry: !options.clean }),
+                Some(revision) => From::Revision(revision),
+                None => From::Checkout { carry: !options.clean },
             },
         };
         let mut launch = Self::default();
-        launch.add(dirs, root, PathBuf::new(), &from)?;
+        launch.add(dirs, options.start.root(project), PathBuf::new(), &from)?;
         Ok(launch)
     }
 

@@ -5,7 +5,7 @@ use std::path::Path;
 
 use super::git::{Git, text};
 use super::objects::is_oid;
-use super::plan::Part;
+use super::refs::result_ref;
 use crate::error::Result;
 
 /// The trailers of `result`, and of the commit that the run's own ref names, where the repository
@@ -16,11 +16,8 @@ pub fn result_trailers(
     result: Option<&str>,
 ) -> Result<Vec<HashMap<String, String>>> {
     let mut found = Vec::new();
-    for revision in result
-        .filter(|oid| is_oid(oid))
-        .map(str::to_owned)
-        .into_iter()
-        .chain([Part::result_ref(id)])
+    for revision in
+        result.filter(|oid| is_oid(oid)).map(str::to_owned).into_iter().chain([result_ref(id)])
     {
         let output = Git::host(folder).attempt(&["cat-file", "commit", &revision], &[])?;
         if output.code == Some(0) {

@@ -1,0 +1,100 @@
+//! The refs that cordon keeps in the user's repository.
+
+use std::fs;
+use std::path::PathBuf;
+
+use super::git::Git;
+use super::pool::children;
+use super::repository::Repository;
+use super::work::Oid;
+use crate::error::Result;
+
+/// Keeps the snapshot during a run, and the result after it.
+pub fn result_ref(id: &str) -> String {
+    format!("refs/cordon/{id}/result")
+}
+
+/// One change to a ref.
+pub struct Update(String);
+
+impl Update {
+    pub fn set(name: &str, oid: &str) -> Self {
+        Self(format!("update {name}\0{oid}\0\0"))
+    }
+
+    /// Fails unless the ref is at `old`, or with `None` does not exist.
+    pub fn swap(name: &str, old: Option<&str>, new: &str) -> Self {
+        Self(match old {
+            Some(old) => format!("update {name}\0{new}\0{old}\0"),
+            None => format!("create {name}\0{new}\0"),
+        })
+    }
+
+    pub fn delete(name: &str) -> Self {
+        Self(format!("delete {name}\0\0"))
+    }
+}
+
+fn transact(git: &Git, updates: &[Update]) -> Result<()> {
+    let script: String = updates.iter().map(|update| update.0.as_str()).collect();
+    git.feed(&["update-ref", "--no-deref", "-z", "--stdin"], script.as_bytes()).map(drop)
+}
+
+impl Repository {
+    /// Makes all of the changes or none.
+    pub fn update_refs(&self, updates: &[Update]) -> Result<()> {
+        transact(&self.objects().durable(), updates)
+    }
+
+    /// Keeps `commit` from being pruned while the run `id` lasts.
+    pub fn pin(&self, id: &str, commit: &str) -> Result<()> {
+        transact(&self.objects(), &[Update::set(&result_ref(id), commit)])
+    }
+
+    /// A ref that stays behind holds no work, so a failure here fails nothing.
+    pub fn unpin(&self, id: &str) {
+        let unpin = || self.update_refs(&[Update::delete(&result_ref(id))]);
+        if unpin().is_err() {
+            self.break_locks(id);
+            let _ = unpin();
+        }
+    }
+
+    /// Removes the locks that a killed git left on the refs of the run `id`. Only whoever has that
+    /// run may call this, since nobody else writes them.
+    pub fn break_locks(&self, id: &str) {
+        let _ = fs::remove_file(
+            self.common.join(format!("refs/heads/{}{id}.lock", self.branch_prefix)),
+        );
+        let mut paths = vec![self.common.join("refs/cordon").join(id)];
+        while let Some(path) = paths.pop() {
+            paths.extend(children(&path));
+            if path.extension().is_some_and(|extension| extension == "lock") {
+                let _ = fs::remove_file(path);
+            }
+        }
+    }
+
+    /// The commits up to `commit` that only cordon's refs lead to, then, each after a `-`, their
+    /// parents among the user's own.
+    pub fn unaccepted(&self, commit: &str) -> Result<String> {
+        let mut args =
+            vec!["rev-list", "--boundary", commit, "--ignore-missing", "--not", "HEAD", "--tags"];
+        args.extend(["--exclude=cordon/*", "--exclude=cordon-runs/*", "--branches"]);
+        args.extend(["--exclude=*/cordon/*", "--exclude=*/cordon-runs/*", "--remotes", "--"]);
+        self.objects().line(&args)
+    }
+
+    /// A branch's tip, and the worktree that has it checked out.
+    pub fn branch(&self, name: &str) -> Result<Option<(Oid, Option<PathBuf>)>> {
+        let args = [
+            "for-each-ref",
+            "--format=%(objectname) %(worktreepath)",
+            &format!("refs/heads/{name}"),
+        ];
+        let line = self.objects().line(&args)?;
+        Ok(line
+            .split_once(' ')
+            .map(|(tip, path)| (tip.into(), (!path.is_empty()).then(|| path.into()))))
+    }
+}
