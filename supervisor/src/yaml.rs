@@ -33,6 +33,7 @@ impl From<serde_yaml::Error> for Invalid {
             text if text.contains("repetition limit") || text.contains(TOO_MANY_ALIASES) => {
                 Self::Costly(TOO_MANY_ALIASES.into())
             }
+            text if text.contains("recursion limit") => Self::Costly("it nests too deeply".into()),
             text => Self::Malformed(text),
         }
     }
@@ -43,15 +44,51 @@ pub fn parse(text: &str) -> Result<Value, Invalid> {
     if text.len() as u64 > MAX_FILE {
         return Err(Invalid::Costly("it is larger than the limit of 1 MiB".into()));
     }
+    if let Some(map) = flat(text) {
+        return Ok(map.into());
+    }
     let openers = text.bytes().filter(|byte| matches!(byte, b'[' | b'{')).count();
     if openers > MAX_BRACKETS && brackets(text) > MAX_BRACKETS {
         return Err(Invalid::Costly(format!(
             "its brackets nest deeper than the limit of {MAX_BRACKETS}"
         )));
     }
+    expand(text)
+}
+
+fn expand(text: &str) -> Result<Value, Invalid> {
     let budget = Cell::new(text.len() * VALUE_COST + MAX_GROWTH.min(text.len() * 1024) + 64);
     let document = serde_yaml::Deserializer::from_str(text.trim_start_matches('\u{feff}'));
     Ok(Metered(&budget).deserialize(document)?)
+}
+
+/// A document that is only `key: text` lines, as most frontmatter is. The full parser would take
+/// half of the time of listing agents.
+fn flat(text: &str) -> Option<Map<String, Value>> {
+    let is_text = |plain: &str| {
+        plain.starts_with(|c: char| c.is_ascii_alphabetic())
+            && !["true", "false", "null"].iter().any(|word| word.eq_ignore_ascii_case(plain))
+            && !(plain.contains(": ") || plain.contains(" #") || plain.ends_with(':'))
+    };
+    let is_special = |c: char| {
+        c.is_control()
+            || matches!(c, '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}'..='\u{ffff}')
+    };
+    let mut map = Map::new();
+    for line in text.lines().filter(|line| !line.is_empty()) {
+        let (key, value) = line.split_once(": ")?;
+        if key.len() > 64 || !is_text(key) || key.contains(' ') || line.contains(is_special) {
+            return None;
+        }
+        let value = match value.trim_matches(' ') {
+            quoted if quoted.starts_with('"') && !quoted.contains("\\u") => {
+                serde_json::from_str(quoted).ok()?
+            }
+            plain => is_text(plain).then(|| plain.into())?,
+        };
+        map.insert(key.into(), value).is_none().then_some(())?;
+    }
+    (!map.is_empty()).then_some(map)
 }
 
 /// As [`parse`], into a type, so that a wrong field is named with its line.
@@ -67,13 +104,24 @@ pub fn to_string(value: &impl Serialize) -> Result<String, Invalid> {
 /// A key without its case and separators, so that `maxTurns` and `max_turns` are one.
 pub fn fold(key: &str) -> String {
     let mut folded = key.to_ascii_lowercase();
-    folded.retain(|c| !matches!(c, '_' | '-' | ' '));
+    folded.retain(|c| !matches!(c, '_' | '-') && !is_blank(c));
     folded
+}
+
+/// Spaces, and the invisible characters that come along with pasted text.
+fn is_blank(c: char) -> bool {
+    c.is_whitespace() || matches!(c, '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}')
 }
 
 /// The key that `line` starts with, if it has the look of `key: value`.
 pub fn key_of(line: &str) -> Option<&str> {
-    let key = line.split_once(':')?.0.trim_end().trim_matches(['"', '\'']);
+    let pasted = |c: char| is_blank(c) && !c.is_ascii();
+    let key = line
+        .split_once(':')?
+        .0
+        .trim_start_matches(pasted)
+        .trim_end_matches(is_blank)
+        .trim_matches(['"', '\'']);
     let plain = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '-' | ' ');
     (key.starts_with(|c: char| c.is_ascii_alphabetic()) && key.chars().all(plain)).then_some(key)
 }
@@ -225,6 +273,26 @@ mod tests {
         ] {
             assert!(parse(&text).unwrap_err().to_string().contains(cause), "{cause}");
         }
+    }
+
+    #[test]
+    fn the_short_cut_agrees_with_the_parser() {
+        const PIECES: &[&str] = &[
+            "a", "b", "inf", "NaN", "True", "null", "e3", " ", " ", ":", ": ", "#", "\"", "\"",
+            "'", "\\", "\\n", "\\/", "\t", "\r", "\n", "\nb: ", "\nc: \"", ",", "[", "}", "-", "&",
+            "*", "!", "%", "é", "\u{85}", "\u{a0}", "\u{2028}", "\u{feff}", "\u{7f}",
+        ];
+        let (mut random, mut taken) = (fastrand::Rng::with_seed(3), 0);
+        for _ in 0..100_000 {
+            let start = ["a: ", "a: x", "a: \"", "k"][random.usize(..4)].to_owned();
+            let text = (0..random.usize(..6))
+                .fold(start, |text, _| text + PIECES[random.usize(..PIECES.len())]);
+            if let Some(map) = flat(&text) {
+                assert_eq!(expand(&text), Ok(map.into()), "{text:?}");
+                taken += 1;
+            }
+        }
+        assert!(taken > 5000);
     }
 
     #[test]

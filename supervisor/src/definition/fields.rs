@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::{Asks, Definition, Dialect, Rejection, Scope, Source, Tools, extensions, tools};
 use crate::rule::{Rule, Tool, agent_name, closest};
+use crate::text::one_line;
 use crate::yaml;
 
 /// What is at stake when a field cannot be read.
@@ -150,9 +151,14 @@ pub fn read(
     let mut it = blank(source);
     let (mut errors, mut seen) = (Vec::new(), Vec::new());
     for (key, value) in entries.iter().take(MAX_FIELDS) {
-        let at = |cause: &str| match head {
-            "" => format!("{key}: {cause}"),
-            _ => format!("line {}: {key}: {cause}", yaml::line_of(head, [key.as_str()])),
+        let at = |cause: &str| {
+            one_line(
+                &match head {
+                    "" => format!("{key}: {cause}"),
+                    _ => format!("line {}: {key}: {cause}", yaml::line_of(head, [key.as_str()])),
+                },
+                300,
+            )
         };
         let Some((names, standing, reader)) = field(key) else {
             match misspelt(key) {

@@ -5,6 +5,7 @@ use serde_json::Value;
 
 use super::Rejection;
 use super::fields::{self, Standing};
+use crate::text::one_line;
 use crate::yaml;
 
 /// What starts a line of the examples that people put in descriptions.
@@ -37,8 +38,10 @@ fn after_preamble(text: &str) -> &str {
 }
 
 fn is_fence(line: &str) -> bool {
-    let line = line.split(" #").next().unwrap_or_default().trim_end();
-    line.len() >= 3 && line.bytes().all(|byte| byte == b'-')
+    let rest = line.strip_prefix("---").map(|rest| rest.trim_start_matches('-'));
+    rest.is_some_and(|rest| {
+        rest.trim().is_empty() || rest.starts_with(' ') && rest.trim_start().starts_with('#')
+    })
 }
 
 /// The fields of what [`split`] gave first.
@@ -132,6 +135,16 @@ fn value(key: &str, line: usize, lines: &[&str]) -> Result<Value, Option<String>
     {
         return Err(Some(format!(
             "line {line}: `{hidden}` is indented under `{key}`; start it at the margin, or put quotes around the text"
+        )));
+    }
+    let mistyped = |line: &&str| {
+        line.split_once(['=', '：'])
+            .is_some_and(|(key, _)| fields::standing(key) == Standing::Restriction)
+    };
+    if let Some(typed) = more().find(mistyped) {
+        return Err(Some(format!(
+            "after line {line}: `{}` needs a plain `:` after its key",
+            one_line(typed, 60)
         )));
     }
     let is_list = more().all(|line| line.starts_with("- "));

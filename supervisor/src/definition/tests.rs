@@ -105,6 +105,8 @@ fn lists_of_tools_take_every_shape() {
         ("tools: MultiEdit, edit/editFiles, Invented, github/search", "Edit"),
         ("tools: mcp__a__b, mcp__c__*", "mcp__a__b mcp__c"),
         ("allowed-tools: Read", "Read"),
+        ("\u{200b}tools: Read", "Read"),
+        ("description: a: b\n\u{a0}tools:\u{a0}Read", "Read"),
         ("tools: Read, Bash\nallowedTools: Bash(ls), Write", "Bash(ls)"),
         ("description: \"open\ntools: Read\ncolor: red\"", "Read"),
     ] {
@@ -138,6 +140,8 @@ fn a_restriction_that_cannot_be_read_refuses_the_file() {
         ("tools: *undefined", "anchor"),
         ("tools: '*, Bash(ls)'", "every tool"),
         ("description: a\n  tools: Read", "indented"),
+        ("description: a\ntools：Read", "plain `:`"),
+        ("description: a\ntools = Read", "plain `:`"),
         ("disallowedTools: Wrte", "did you mean Write"),
         ("disalowedTools: Write", "did you mean disallowedTools"),
         ("disallowedTools: Read(../x)", ".."),

@@ -109,6 +109,9 @@ pub fn deny(it: &mut Definition, value: &Value) -> Result<(), String> {
 }
 
 fn restrictions(it: &mut Definition, value: &Value) -> Result<Vec<Rule>, String> {
+    if it.deny.len() + it.ask.len() + it.warnings.len() > 2 * MAX_ENTRIES {
+        return Err(format!("it has more than {MAX_ENTRIES} entries"));
+    }
     let mut rules = Vec::new();
     for entry in entries(value)? {
         match parse(it, &entry) {
