@@ -1,0 +1,41 @@
+//! `cordon mcp`.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::attend::{Interrupts, recover};
+use super::{block_on, output};
+use crate::error::Result;
+use crate::launch::{AgentOptions, Options, Site};
+use crate::mcp_server::{Roster, serve};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    agent_options: AgentOptions,
+    #[command(flatten)]
+    options: Options,
+}
+
+impl Args {
+    pub fn run(self) -> Result<u8> {
+        let site = Site::open(Path::new("."), self.agent_options.agents.clone())?;
+        let roster = Arc::new(Roster::new(site, self.options, self.agent_options)?);
+        block_on(async {
+            let mut interrupts = Interrupts::listen()?;
+            let (input, replies) = rmcp::transport::io::stdio_pipes();
+            let serving = async {
+                let (served, why) = tokio::select! {
+                    served = serve(Arc::clone(&roster), input, replies) => (served, "its MCP client hung up".into()),
+                    name = interrupts.next() => (Ok(()), format!("cordon got {name}")),
+                };
+                roster.stop_all(&why);
+                // Clients follow a signal with SIGKILL soon, which would leave the work unsaved.
+                loop {
+                    tokio::select! { () = roster.finished() => return served, _ = interrupts.next() => roster.hurry() }
+                }
+            };
+            tokio::join!(serving, recover(&roster.site.dirs, output::tell)).0.map(|()| 0)
+        })
+    }
+}

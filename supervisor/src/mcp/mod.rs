@@ -1,0 +1,15 @@
+//! The MCP client: which servers an agent has, the connection to each, and their tools.
+//! A server is no more trusted than an agent: whatever it sends costs bounded memory and time.
+
+mod connection;
+mod entry;
+mod program;
+mod sources;
+mod stdio;
+mod tool;
+
+pub use self::connection::Connection;
+pub use self::entry::{Server, Transport};
+pub use self::program::Program;
+pub use self::sources::{project_grants, select};
+pub use self::tool::{Offer, offer};
