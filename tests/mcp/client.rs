@@ -5,10 +5,10 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::harness::World;
+use crate::harness::{World, eventually};
 use crate::harness::hosts::{Host, each};
 use crate::harness::model::{Reply, ToolResult, bash, call, say};
-use crate::harness::world::eventually;
+
 use crate::network::site::Site;
 
 /// An entry for the shell server, with `more` in it.
@@ -79,6 +79,21 @@ fn what_a_server_writes_is_saved_with_the_agents_work() {
 
     let [refused] = results(&mut world, &["--workspace", "inherit"], [sh("it", "echo new >made")]);
     assert!(refused.is_error && !world.repo.join("made").exists(), "{refused:?}");
+}
+
+#[test]
+fn a_reader_gets_no_ignored_file_through_a_server() {
+    let mut world = World::new();
+    world.write(".gitignore", ".env");
+    world.write(".env", "canary");
+    world.configure_servers(json!({"it": shell(&world, json!({}))}));
+    let (tools, told) = offered(&mut world, "tools: Read, mcp__it", &["--workspace", "inherit"]);
+    assert!(tools.is_empty() && told.contains("--workspace branch"), "{told}");
+    let probe = "cat README.md .env 2>&-; true";
+    assert_eq!(world.sh(probe).stdout, "A sample.\ncanary");
+    let model = world.script([sh("it", probe), say("Done.")]);
+    world.cordon(&["run", "it", "Go."]).ok();
+    assert_eq!(model.results()[0].text, "A sample.\n");
 }
 
 #[test]

@@ -7,10 +7,10 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-use crate::harness::World;
+use crate::harness::{World, eventually};
 use crate::harness::model::{call, say};
 use crate::harness::programs::program;
-use crate::harness::world::eventually;
+
 use crate::network::site::page;
 
 struct Killed(Child);

@@ -14,10 +14,10 @@ use tokio_util::sync::CancellationToken;
 use super::Run;
 use super::sandbox::{Plan, Sandbox};
 use crate::confinement::Scratch;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::policy::Policy;
 use crate::project::Project;
-use crate::record::{Ending, Event};
+use crate::record::Ending;
 use crate::tools::Session;
 use crate::worker::warden::Starting;
 use crate::workspace::Workspace;
@@ -48,9 +48,9 @@ impl Run {
     /// Builds a sandbox for `what`. Outside the workspace, its commands start in its private home.
     pub(super) async fn annex(&self, what: String, policy: &Policy, in_workspace: bool) -> Result<Arc<Session>> {
         let annexes = &self.annexes;
-        let scratch = Scratch::of_annex(&self.journal.folder(), annexes.count.fetch_add(1, Ordering::Relaxed));
+        let scratch = Scratch::of(&self.journal.folder()).annex(annexes.count.fetch_add(1, Ordering::Relaxed));
         let workspace = match in_workspace {
-            true => self.standing().ok_or_else(|| Error::failed("the run has ended"))?.workspace,
+            true => self.workspace()?,
             false => {
                 let nowhere = Project { root: scratch.home.with_extension("none"), cwd: scratch.home.clone(), is_repository: false };
                 Arc::new(Workspace::inherit(&nowhere))
@@ -76,9 +76,6 @@ impl Run {
             session.doors.close().await;
             let cpu = spent?.cpu.max(watch.cpu());
             session.journal.amend(|record| record.cpu_ms += cpu.as_millis() as u64);
-            if let Err(error) = scratch.remove() {
-                session.journal.emit(Event::note(error.message));
-            }
             Ok(())
         });
         Ok(handle)

@@ -1,5 +1,6 @@
 //! Starts an agent's MCP servers, each stdio one in a sandbox of its own.
 
+use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
 use std::sync::Arc;
@@ -21,13 +22,14 @@ pub async fn equip(run: &Run, toolbox: &mut Toolbox) -> Result<String> {
     let (config, policy) = (&run.launch.site.config, &run.launch.policy);
     let lineage: Vec<_> = run.lineage().filter_map(|run| Some(&*run.launch.task.agent()?.definition)).collect();
     let starts = mcp::select(config, policy, &lineage).into_iter().map(|server| async { start(run, server?).await });
-    let (mut briefing, mut faults) = (String::new(), Vec::new());
+    let (mut briefing, mut faults, mut names) = (String::new(), Vec::new(), HashSet::new());
     let mut has_tools = policy.tools().any(|tool| ![Tool::TodoWrite, Tool::Skill].contains(&tool));
     for offer in join_all(starts).await {
         match offer {
             Ok(Offer { tools, instructions }) => {
                 has_tools |= !tools.is_empty();
-                tools.into_iter().for_each(|tool| toolbox.add(tool));
+                // Two names can have one spelling, and a provider refuses a name that is given twice.
+                tools.into_iter().filter(|tool| names.insert(tool.spec().name)).for_each(|tool| toolbox.add(tool));
                 briefing.extend(instructions.map(|text| format!("\n\n{text}")));
             }
             Err(fault) => faults.push(fault),
@@ -70,6 +72,9 @@ async fn prepare(run: &Run, server: &Server) -> Result<Option<(Arc<Session>, Com
     grants.read.extend(files);
     let policy = run.launch.policy.of_server(&site.config, name, &grants)?;
     let in_workspace = grants.shares.contains(&Share::Workspace);
+    if in_workspace && !run.launch.policy.can_run() && run.workspace()?.host_root() == site.project.root {
+        return Err(Error::usage("it could read the ignored files in your folder, which the agent may not; rerun with --workspace branch"));
+    }
     let session = run.annex(format!("the MCP server {name}"), &policy, in_workspace).await?;
     run.journal.emit(Event::note(format!("starting the MCP server {name} in a sandbox of its own")));
 

@@ -125,6 +125,21 @@ impl Server {
         })
     }
 
+    /// What it runs and what it is granted, with no value of a variable.
+    pub fn describe(&self) -> String {
+        let ServerGrants { read, write, hosts, env, shares } = &self.grants;
+        let mut told = match &self.transport {
+            Transport::Stdio { argv, .. } => format!("runs {}", argv.join(" ")),
+            Transport::Http { .. } => "is remote".to_owned(),
+        };
+        told.extend(shares.iter().map(|share| format!(", shares the agent's {share:?}").to_lowercase()));
+        told.extend(read.iter().map(|path| format!(", reads {}", path.display())));
+        told.extend(write.iter().map(|path| format!(", writes {}", path.display())));
+        told.extend(hosts.iter().map(|host| format!(", reaches {host}")));
+        told.extend(env.iter().filter_map(|entry| Some(format!(", has ${}", entry.split_once('=')?.0))));
+        self.redact(told)
+    }
+
     pub(super) fn enables(&self, tool: &str) -> bool {
         let has = |list: &Vec<String>| list.iter().any(|listed| listed == tool);
         self.enabled_tools.as_ref().is_none_or(has) && !has(&self.disabled_tools)

@@ -1,6 +1,5 @@
 //! A server's tools as the model sees them, in forms that no provider refuses.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -45,11 +44,11 @@ struct McpTool {
 pub async fn offer(connection: Connection, policy: &Policy) -> Result<Offer, String> {
     let (listed, instructions) = connection.list().await.map_err(|cause| cause + &connection.blocks())?;
     let connection = Arc::new(connection);
-    let (server, mut names, mut size) = (&connection.server, HashSet::new(), 0);
+    let (server, mut size) = (&connection.server, 0);
     let mut tools: Vec<Box<dyn Handler>> = Vec::new();
     for tool in listed.iter().filter(|tool| server.enables(&tool.name)) {
         let (spec, action) = (spec_of(&server.name, tool), Action::Mcp { server: &server.name, tool: &tool.name });
-        if matches!(policy.check(&action), Decision::Deny { .. }) || !names.insert(spec.name.clone()) {
+        if matches!(policy.check(&action), Decision::Deny { .. }) {
             continue;
         }
         size += spec.name.len() + spec.description.len() + spec.schema.to_string().len();

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::{Autonomy, Flags, Network, Policy, Rule, Tool, Verdict};
 use crate::config::Config;
-use crate::definition::Asks;
+use crate::definition::{Asks, Definition, McpServer};
 use crate::error::Result;
 use crate::rule::mcp_matches;
 
@@ -35,6 +35,18 @@ impl Policy {
     pub fn offers_servers(&self) -> bool {
         let mut lists = self.only.iter().map(|only| &only.value);
         lists.all(|rules| rules.iter().any(|rule| matches!(rule, Rule::Mcp { .. })))
+    }
+
+    /// Whether the definition asks for a server that may be given the workspace.
+    pub(super) fn shows_servers_its_workspace(&self, definition: &Definition) -> bool {
+        let stays_out = |server: &McpServer| {
+            let shares = server.inline.as_ref().and_then(|entry| entry["inherit"].as_array());
+            shares.is_some_and(|shares| !shares.contains(&"workspace".into()))
+        };
+        match &definition.mcp_servers {
+            Some(servers) => !servers.iter().all(stays_out),
+            None => self.only.is_some() && self.offers_servers(),
+        }
     }
 
     /// Whether any of an MCP server's tools could be used, so that it is worth starting.
