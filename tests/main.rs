@@ -7,6 +7,7 @@ pub mod delegation;
 pub mod faults;
 pub mod harness;
 pub mod limits;
+pub mod mcp;
 pub mod network;
 pub mod profiles;
 pub mod providers;

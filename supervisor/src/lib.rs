@@ -12,6 +12,8 @@ pub mod dirs;
 pub mod error;
 pub mod http;
 pub mod launch;
+pub mod mcp;
+pub mod mcp_server;
 pub mod model;
 pub mod network;
 pub mod policy;

@@ -90,7 +90,7 @@ impl Drop for Client {
 fn obey(world: &mut World) -> Server {
     world.serve(|request| match request.prompt.lines().nth(request.turn) {
         Some(line) => bash(line),
-        None => say(format!("{}{}", request.results.last().unwrap().text, request.said)),
+        None => say(format!("{}{}", request.results.last().map_or("", |result| &result.text), request.said)),
     })
 }
 

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::output;
 use crate::error::Result;
 use crate::launch::{AgentOptions, Options, Site};
+use crate::mcp::Transport;
 use crate::policy::{Keeper, Policy, Statement, choose_model};
 
 #[derive(clap::Args)]
@@ -56,12 +57,24 @@ impl Args {
                 .as_ref()
                 .map_or_else(|error| Some(error.message.clone()), |choice| choice.notice.clone()),
         );
+        let mut statements = policy.explain();
+        for server in crate::mcp::select(&site.config, &policy, &[&definition]) {
+            match server {
+                Ok(server) => statements.push(Statement {
+                    what: "mcp",
+                    value: server.describe(),
+                    enforced_by: if matches!(server.transport, Transport::Http { .. }) { Keeper::Supervisor } else { Keeper::Kernel },
+                    source: format!("the entry of {}", server.name),
+                }),
+                Err(note) => notes.push(note),
+            }
+        }
         let explanation = Explanation {
             agent: &definition.name,
             source: definition.source.to_string(),
             model: choice.ok().map(|choice| choice.id.to_string()),
             tools: policy.tools().map(|tool| tool.name()).collect(),
-            statements: policy.explain(),
+            statements,
         };
         if self.json {
             let mut fields = json!(explanation);

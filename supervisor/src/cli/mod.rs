@@ -20,6 +20,7 @@ mod logs;
 mod ls;
 mod manual;
 mod open;
+mod mcp;
 mod output;
 mod printer;
 mod profiles;
@@ -82,6 +83,8 @@ enum Command {
     Approve(approve::Args),
     /// Refuse a waiting agent its call
     Deny(approve::Args),
+    /// Serve confined agents to another program, over MCP on stdio
+    Mcp(mcp::Args),
     /// List or edit the profiles that run other agents' CLIs
     Profiles(profiles::Args),
     #[command(name = markdown::SUBCOMMAND, hide = true)]
@@ -135,6 +138,7 @@ impl Command {
             Self::Send(args) => args.run(),
             Self::Approve(args) => args.run(true),
             Self::Deny(args) => args.run(false),
+            Self::Mcp(args) => args.run(),
             Self::Profiles(args) => args.run(),
             Self::Markdown => markdown::convert_here(std::io::stdin(), std::io::stdout())
                 .map(|()| 0)

@@ -76,6 +76,7 @@ fn offered(site: &Site) -> Result<Trust> {
     for layer in site.config.layers().iter().filter(|layer| layer.owner == Owner::Project) {
         add(&layer.path, layer.grants.clone());
     }
+    crate::mcp::project_grants(&site.project).for_each(|(path, grants)| add(&path, grants));
     let catalog = site.catalog()?;
     for definition in catalog.iter().chain(catalog.shadowed()) {
         if let (Some(path), Scope::Project | Scope::Plugin) =

@@ -99,4 +99,6 @@ keys! {
     /// A grant, because a low price would lift a sweep's `max_cost`.
     "prices" prices: BTreeMap<String, Price> = grant;
     "mcp.allow" allow_servers: List<String> = restriction;
+    /// Entries as in `.mcp.json`, each checked when an agent needs it.
+    "mcp_servers" servers: BTreeMap<String, Value> = grant;
 }

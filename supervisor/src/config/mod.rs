@@ -119,6 +119,12 @@ impl Config {
         Self { layers, dirs: dirs.clone(), project: project.clone(), trust: OnceLock::new() }
     }
 
+    /// The organisation's layers alone.
+    pub fn organisation(&self) -> Self {
+        let layers = self.layers.iter().filter(|layer| layer.owner == Owner::Organisation);
+        Self::new(&self.dirs, &self.project, layers.cloned().collect())
+    }
+
     pub fn layers(&self) -> &[Layer] {
         &self.layers
     }

@@ -12,12 +12,20 @@ use crate::error::{Context, Result};
 pub struct Scratch {
     pub home: PathBuf,
     pub tmp: PathBuf,
+    /// Holds the scratch of the run's further sandboxes.
+    annexes: PathBuf,
 }
 
 impl Scratch {
     /// The scratch that belongs in `folder`, made or not.
     pub fn of(folder: &Path) -> Self {
-        Self { home: folder.join("home"), tmp: folder.join("tmp") }
+        Self { home: folder.join("home"), tmp: folder.join("tmp"), annexes: folder.join("x") }
+    }
+
+    /// The scratch of a further sandbox, which is removed with this one. The names are short,
+    /// because a socket's whole path holds only 108 bytes.
+    pub fn annex(&self, number: usize) -> Self {
+        Self::of(&self.annexes.join(number.to_string()))
     }
 
     /// What an earlier sandbox left is removed first, since cordon itself writes in the new home.
@@ -30,7 +38,7 @@ impl Scratch {
 
     /// Only once every process that could write here is dead.
     pub fn remove(&self) -> Result<()> {
-        for folder in [&self.home, &self.tmp] {
+        for folder in [&self.home, &self.tmp, &self.annexes] {
             match fs::remove_dir(folder).or_else(|_| fs::remove_dir_all(folder)) {
                 Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
                 Err(error) if error.kind() == ErrorKind::PermissionDenied => {

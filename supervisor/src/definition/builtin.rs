@@ -8,6 +8,7 @@ const BUILT_IN: &[(&str, &[&str], &str)] = &[
     ("worker", &["general-purpose", "general"], include_str!("builtin/worker.md")),
     ("explorer", &["explore", "research"], include_str!("builtin/explorer.md")),
     ("plan", &[], include_str!("builtin/plan.md")),
+    ("browser", &[], include_str!("builtin/browser.md")),
     ("bash", &[], include_str!("builtin/bash.md")),
     ("guide", &["claude-code-guide"], GUIDE),
     ("boost", &[], include_str!("builtin/boost.md")),

@@ -1,6 +1,6 @@
 //! The work of an agent: a conversation, until it has answered and nothing more can reach it.
 
-use super::{Agent, Run};
+use super::{Agent, Run, servers};
 use crate::conversation::{Conversation, history, prompt};
 use crate::model::Part;
 use crate::record::{Ending, Event};
@@ -19,7 +19,8 @@ pub async fn work(
 
     let mut toolbox = Toolbox::new(&session.policy);
     tools.into_iter().for_each(|tool| toolbox.add(tool));
-    let system = prompt::system(definition, &site.project, session);
+    let briefing = servers::equip(run, &mut toolbox).await?;
+    let system = prompt::system(definition, &site.project, session) + &briefing;
     journal.emit(Event::Instructions { text: system.clone() });
     let messages = match run.launch.earlier {
         Some(_) => history::load(&site.store.transcript(run.id()), history::INTERRUPTED)?,

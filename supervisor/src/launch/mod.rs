@@ -2,6 +2,7 @@
 //! A [`Launch`] says what to run, and a [`Run`] is that launch once it has a record.
 
 mod agent;
+mod annex;
 mod command;
 mod group;
 mod options;
@@ -10,6 +11,8 @@ mod queue;
 mod recovery;
 mod result;
 mod run;
+mod sandbox;
+mod servers;
 mod setup;
 mod site;
 mod stopper;

@@ -9,6 +9,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
+use super::annex::Annexes;
 use super::group::Group;
 use super::queue::Slot;
 use super::stopper::Stopper;
@@ -30,6 +31,7 @@ pub struct Run {
     pub(super) budget: Arc<Budget>,
     pub(super) stopper: Stopper,
     pub(super) standing: Mutex<Option<Standing>>,
+    pub(super) annexes: Annexes,
     /// The siblings that it shares a worktree with.
     pub(super) group: Mutex<Option<Arc<Group>>>,
     /// The group that its own `share` children join.
@@ -80,6 +82,7 @@ impl Run {
             .into(),
             stopper: parent.as_ref().map_or_else(Stopper::default, |parent| parent.stopper.child()),
             standing: Mutex::default(),
+            annexes: Annexes::default(),
             children: Mutex::new(Some(HashMap::new())),
             outcome: SetOnce::new(),
             parent: parent.clone(),

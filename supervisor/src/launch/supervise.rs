@@ -1,24 +1,20 @@
 //! The order of a run's steps. Whatever fails, every process is ended, and then the work is saved.
 
-mod outside;
-
 use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
-use cordon_sandbox::{Access, Confinement, Enforcement, Mode};
-use serde_json::{Value, json};
+use cordon_sandbox::Mode;
 use tokio::time::{Instant, sleep_until, timeout};
 
-use self::outside::Fresh;
 use super::run::{Run, Standing};
+use super::sandbox::{Plan, Sandbox};
 use super::{Task, agent, command, place, result, setup};
-use crate::confinement::{Derived, Inputs, Scratch};
+use crate::confinement::Scratch;
 use crate::error::{Context, Result};
 use crate::record::{Ending, Event, FORMAT, Reason, State};
 use crate::resources::Watch;
 use crate::tools::{Handler, Session};
-use crate::worker::client::Client;
 use crate::worker::warden::{Starting, Warden};
 use crate::workspace::Workspace;
 
@@ -82,16 +78,11 @@ impl Run {
         workspace: &Arc<Workspace>,
         scratch: &Scratch,
     ) -> Result<(Warden, Watch, Arc<Session>)> {
-        let (site, policy) = (&self.launch.site, &self.launch.policy);
+        let policy = &self.launch.policy;
         place::announce(self, workspace)?;
         policy.notices.iter().for_each(|notice| self.journal.emit(Event::note(notice)));
-        let inputs =
-            Inputs { dirs: &site.dirs, project: &site.project, policy, workspace, scratch, mode };
-        let mut derived = inputs.derive()?;
-        let doors = self.plan_outside(&mut derived.confinement)?;
-        let confined = starting.confine(&derived.confinement).await?;
-        let watch = Watch::new(confined.warden.pid(), &policy.limits, derived.writable())?;
-        let Derived { confinement, mut env, scope, reach } = derived;
+        let plan = Plan { policy, profile: self.launch.options.profile.as_deref(), workspace, scratch, mode };
+        let Sandbox { warden, watch, session, enforcement } = self.build(starting, plan).await?;
         let record = self.journal.record();
         self.journal.emit(Event::Started {
             format: FORMAT,
@@ -99,31 +90,12 @@ impl Run {
             agent: record.agent,
             model: record.model,
             policy: serde_json::to_value(policy).context(|| "cannot record the policy")?,
-            enforcement: describe(&confined.enforcement, &confinement, &watch),
+            enforcement,
         });
-        let (listeners, home, root) = (confined.doors, &scratch.home, workspace.root());
-        let fresh = Fresh { confinement: &confinement, listeners, home, root };
-        let doors = self.open_outside(doors, fresh, &mut env)?;
-        let client = Client::new(confined.tools);
-        if self.launch.task.agent().is_some() {
-            client.set_scope(scope)?;
-        }
-        let session = Arc::new(Session {
-            client,
-            policy: policy.clone(),
-            journal: Arc::clone(&self.journal),
-            root: workspace.root().to_owned(),
-            cwd: workspace.cwd().to_owned(),
-            env,
-            reach,
-            doors,
-            grace: self.launch.options.grace(),
-            jobs: Default::default(),
-        });
-        let (workspace, warden_pid) = (Arc::clone(workspace), confined.warden.pid());
+        let (workspace, warden_pid) = (Arc::clone(workspace), warden.pid());
         *self.standing.lock() =
             Some(Standing { session: Arc::clone(&session), workspace, warden_pid });
-        Ok((confined.warden, watch, session))
+        Ok((warden, watch, session))
     }
 
     /// Does the task, then ends the sandbox and the children. The inner result is the task's.
@@ -167,10 +139,10 @@ impl Run {
             let Some(mut task) = task else { return };
             tokio::select! { _ = &mut task => {}, _ = over.wait() => drop(timeout(LAST_WORDS, task).await) }
         };
-        let (spent, (), ()) = tokio::join!(stop, last_words, self.end_children());
+        let (spent, annexes, (), ()) = tokio::join!(stop, self.annexes.close(), last_words, self.end_children());
         session.doors.close().await;
         *self.standing.lock() = None;
-        let spent = spent?;
+        let spent = annexes.and(spent)?;
         self.journal.amend(|record| {
             record.cpu_ms += spent.cpu.max(watch.cpu()).as_millis() as u64;
             record.peak_memory_bytes =
@@ -186,6 +158,7 @@ impl Run {
         tokio::select! {
             biased;
             ending = self.stopper.stopped() => ending,
+            ending = self.annexes.breach() => ending,
             error = self.journal.broken() => error.into(),
             () = async { sleep_until(deadline.unwrap_or(started)).await }, if deadline.is_some() => {
                 let limit = humantime::format_duration(limit.unwrap_or_default());
@@ -195,18 +168,3 @@ impl Run {
     }
 }
 
-/// What holds a sandbox, for its transcript.
-fn describe(enforcement: &Enforcement, confinement: &Confinement, watch: &Watch) -> Value {
-    let mut described = json!(enforcement);
-    let promises =
-        enforcement.promises().into_iter().chain([("resources", watch.mechanism().into())]);
-    described["promises"] = promises.collect();
-    described["kernel"] =
-        json!(nix::sys::utsname::uname().ok().as_ref().map(|it| it.release().to_string_lossy()));
-    for (name, access) in [("readable", Access::Read), ("writable", Access::Write)] {
-        let grants = confinement.grants.iter().filter(|grant| grant.access == access);
-        described[name] =
-            grants.map(|grant| grant.visible(enforcement.mode).to_string_lossy()).collect();
-    }
-    described
-}

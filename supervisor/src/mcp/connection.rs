@@ -55,7 +55,7 @@ impl Connection {
         }
         let patience = self.server.start_patience;
         match timeout(patience, service.list_all_tools_with_max_pages(MAX_PAGES)).await {
-            Ok(Ok(tools)) => Ok((tools, info.and_then(|info| info.instructions.clone()))),
+            Ok(Ok(tools)) => Ok((tools.items, info.and_then(|info| info.instructions.clone()))),
             Ok(Err(error)) => Err(self.give_up(live, client::cause(&error))),
             Err(_) => Err(self.give_up(live, silent(patience, "startupTimeout"))),
         }

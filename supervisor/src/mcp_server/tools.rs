@@ -1,6 +1,5 @@
 //! The tools that the client calls. They take the arguments, and give the reports, of an agent's own.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use rmcp::RoleServer;

@@ -8,7 +8,7 @@ use super::{Autonomy, Policy, Rule, Ruling, Tool, Verdict};
 use crate::definition::{Asks, canonical};
 use crate::error::Error;
 use crate::rule::shell::{self, Script, Word};
-use crate::rule::wildcard;
+use crate::rule::{mcp_matches, wildcard};
 use crate::text::one_line;
 
 /// A path is absolute, or relative to the top of the workspace, and has its links resolved.
@@ -107,19 +107,6 @@ impl Policy {
             Decision::Deny { why } => Err(Error::usage(format!("cannot run that command: {why}"))),
             _ => Ok(()),
         }
-    }
-
-    /// Whether any of an MCP server's tools could be used, so that it is worth starting.
-    pub fn offers_server(&self, server: &str) -> bool {
-        let names = |rule: &Rule, whole: bool| matches!(rule, Rule::Mcp { server: pattern, tool } if wildcard(pattern, server) && (!whole || tool == "*"));
-        self.chain().all(|policy| {
-            policy
-                .servers
-                .iter()
-                .all(|list| list.value.iter().any(|pattern| wildcard(pattern, server)))
-                && policy.only.iter().all(|only| only.value.iter().any(|rule| names(rule, false)))
-                && !policy.rulings(Verdict::Deny).any(|it| names(&it.rule, true))
-        })
     }
 
     fn rulings(&self, verdict: Verdict) -> impl Iterator<Item = &Ruling> {
@@ -232,7 +219,7 @@ impl Policy {
                             && canonical(pattern) == canonical(name))
             }
             (Rule::Mcp { server: servers, tool: tools }, Action::Mcp { server, tool }) => {
-                wildcard(servers, server) && wildcard(tools, tool)
+                mcp_matches(servers, server) && mcp_matches(tools, tool)
             }
             _ => false,
         }
@@ -242,7 +229,7 @@ impl Policy {
     fn outside_list(&self, action: &Action, script: &Parsed) -> Option<String> {
         if let Action::Mcp { server, .. } = action
             && let Some(list) =
-                self.servers.iter().find(|list| !list.value.iter().any(|it| wildcard(it, server)))
+                self.servers.iter().find(|list| !list.value.iter().any(|it| mcp_matches(it, server)))
         {
             return Some(format!("the server is not in {}", list.source));
         }

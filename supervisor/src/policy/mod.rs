@@ -10,6 +10,7 @@ mod model;
 mod network;
 mod paths;
 mod resolve;
+mod servers;
 #[cfg(test)]
 mod tests;
 
@@ -26,6 +27,7 @@ pub use self::model::{Choice, choose_model};
 
 pub use self::explain::{Keeper, Statement};
 pub use self::network::{Network, Others};
+pub use self::servers::{ServerGrants, Share};
 pub use crate::config::{Complexity, Size};
 
 use crate::definition::Asks;

@@ -14,6 +14,9 @@ pub struct Network {
     /// The organisation's lists, each of which must have a host.
     pub bounds: Vec<Cited<Vec<HostPattern>>>,
     pub others: Others,
+    /// The MCP server whose entry, and no flag, grants these hosts.
+    #[serde(skip)]
+    pub(super) server: Option<String>,
 }
 
 /// What becomes of a host that no list has.
@@ -149,7 +152,10 @@ impl Policy {
             Others::Ask => Decision::Ask {
                 why: format!("rerun with {FLAG} {target}, or add it to network.allow in config"),
             },
-            Others::Denied => deny(format!("rerun with {FLAG} {target}")),
+            Others::Denied => deny(match &network.server {
+                Some(name) => format!("add {target} to allowHost in the entry of the MCP server {name}"),
+                None => format!("rerun with {FLAG} {target}"),
+            }),
         }
     }
 }

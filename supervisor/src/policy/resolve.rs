@@ -7,6 +7,7 @@ use super::{Autonomy, Cited, Flags, Network, Policy, Rule, Ruling, Tool, Verdict
 use crate::config::{Config, Owner};
 use crate::definition::{Asks, Definition, Tools};
 use crate::error::{Error, Result};
+use crate::rule::mcp_name;
 use crate::workspace::Kind;
 
 impl Policy {
@@ -171,7 +172,7 @@ impl Policy {
         if let Tools::Only(rules) = &definition.tools {
             // A server that it lists brings all its tools, unless it picks some of them.
             let picks = |name: &String| {
-                rules.iter().any(|rule| matches!(rule, Rule::Mcp { server, .. } if server == name))
+                rules.iter().any(|rule| matches!(rule, Rule::Mcp { server, .. } if mcp_name(server) == mcp_name(name)))
             };
             let whole = servers
                 .iter()
@@ -240,6 +241,7 @@ impl Policy {
             Some(kind) if !isolated || self.parent.is_none() => (kind, "--workspace"),
             _ if isolated => (Kind::Branch, "isolation: worktree"),
             _ if self.can_edit() || self.can_run() => (Kind::Branch, "it can edit or run commands"),
+            _ if definition.is_some_and(|it| self.shows_servers_its_workspace(it)) => (Kind::Branch, "its MCP servers are commands"),
             _ => (Kind::Inherit, "it only reads"),
         };
         self.workspace = workspace;

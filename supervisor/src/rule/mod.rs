@@ -17,7 +17,7 @@ use serde::{Serialize, Serializer};
 pub use self::autonomy::Autonomy;
 pub use self::command::CommandPattern;
 pub use self::host::HostPattern;
-pub use self::names::{agent_name, closest, wildcard};
+pub use self::names::{agent_name, closest, mcp_matches, mcp_name, wildcard};
 pub use self::path::{PathPattern, Place};
 pub use self::tool::Tool;
 

@@ -1,5 +1,15 @@
 //! Compares names: by wildcard, in their normal form, and by likeness.
 
+/// An MCP server's or tool's name as models see it.
+pub fn mcp_name(name: &str) -> String {
+    name.replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}
+
+/// [`wildcard`] for an MCP name, where either may be spelled as the server or as models do.
+pub fn mcp_matches(pattern: &str, name: &str) -> bool {
+    wildcard(&pattern.split('*').map(mcp_name).collect::<Vec<_>>().join("*"), &mcp_name(name))
+}
+
 /// Whether `text` is `pattern`, where each `*` stands for any run of characters.
 pub fn wildcard(pattern: &str, text: &str) -> bool {
     let Some((head, rest)) = pattern.split_once('*') else {

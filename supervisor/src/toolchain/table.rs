@@ -243,6 +243,13 @@ pub const TOOLCHAINS: &[Toolchain] = &[
         ..PLAIN
     },
     Toolchain {
+        name: "Chromium",
+        programs: &["chromium"],
+        // Debian's launcher fails without the first.
+        folders: &[Folder { places: &["/etc"], parts: &["chromium.d", "chromium"], variable: None }],
+        ..PLAIN
+    },
+    Toolchain {
         name: "C",
         programs: &["cc", "clang", "cmake"],
         installs: &[

@@ -16,7 +16,8 @@ use parking_lot::Mutex;
 
 pub use self::messages::from_user;
 pub use self::report::report;
-pub use self::resume::resume;
+pub use self::resume::{resume, resume_at};
+pub use self::tools::{Delegation, Inquiry, LISTED_TYPES, Message, View, describe};
 use self::teams::Teams;
 use crate::definition::Definition;
 use crate::error::{Context, Error, Result};

@@ -11,9 +11,18 @@ use crate::record::{Observer, Record, Store};
 /// The file in a run's folder that holds its `--agents`.
 const INLINE_AGENTS: &str = "agents.json";
 
+/// [`resume_at`] the folder that the run was launched from.
+pub fn resume(earlier: Record, prompt: &str, options: Options, asked: &AgentOptions, observer: Arc<dyn Observer>) -> Result<Launch> {
+    let store = Store::new(&Dirs::from_env()?);
+    let kept = || std::fs::read_to_string(store.folder(&earlier.id).join(INLINE_AGENTS)).ok();
+    let site = Site::open(&earlier.dir, asked.agents.clone().or_else(kept))?;
+    resume_at(site, earlier, prompt, options, asked, observer)
+}
+
 /// Grants are not remembered, but being read-only is, until `--autonomy` says otherwise. An agent
 /// that had a parent stays within what that parent would get now.
-pub fn resume(
+pub fn resume_at(
+    site: Arc<Site>,
     earlier: Record,
     prompt: &str,
     mut options: Options,
@@ -26,9 +35,6 @@ pub fn resume(
             earlier.label()
         )));
     };
-    let store = Store::new(&Dirs::from_env()?);
-    let kept = || std::fs::read_to_string(store.folder(&earlier.id).join(INLINE_AGENTS)).ok();
-    let site = Site::open(&earlier.dir, asked.agents.clone().or_else(kept))?;
     options.autonomy =
         options.autonomy.or(earlier.autonomy.filter(|level| *level == Autonomy::Off));
     options.workspace = options.workspace.or(earlier.workspace);
@@ -38,7 +44,7 @@ pub fn resume(
     let mut lineage = vec![Arc::clone(&definition)];
     let mut above = earlier.parent.clone();
     while let Some(id) = above {
-        let parent = store
+        let parent = site.store
             .find(&id)
             .context(|| format!("cannot tell what the parent of {} may do", earlier.label()))?;
         lineage.push(catalog.find(parent.agent.as_deref().unwrap_or_default())?);

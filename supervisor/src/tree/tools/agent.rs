@@ -16,32 +16,38 @@ use crate::tree::child::{Brief, CLONE, FORK};
 use crate::workspace::Kind;
 
 /// How many types the tool's description lists. `ListAgents` has them all.
-const LISTED_TYPES: usize = 40;
+pub const LISTED_TYPES: usize = 40;
 const MAX_DEFINED: usize = 100;
 /// What an agent may say in a definition. The other fields could start programs or skip asks.
 const DEFINABLE: [&str; 6] =
     ["description", "prompt", "tools", "disallowedTools", "model", "maxTurns"];
 
-#[derive(Deserialize)]
-struct Arguments {
-    subagent_type: Option<String>,
-    prompt: String,
-    model: Option<String>,
-    complexity: Option<Complexity>,
+#[derive(Default, Deserialize)]
+pub struct Delegation {
+    pub subagent_type: Option<String>,
+    pub prompt: String,
+    pub model: Option<String>,
+    pub complexity: Option<Complexity>,
     #[serde(default, alias = "images")]
-    image_paths: Vec<String>,
+    pub image_paths: Vec<String>,
     #[serde(default, alias = "background")]
-    run_in_background: bool,
-    resume: Option<String>,
-    isolation: Option<Isolation>,
-    workspace: Option<Kind>,
-    name: Option<String>,
+    pub run_in_background: bool,
+    pub resume: Option<String>,
+    pub isolation: Option<Isolation>,
+    pub workspace: Option<Kind>,
+    pub name: Option<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum Isolation {
+pub enum Isolation {
     Worktree,
+}
+
+impl Delegation {
+    pub fn workspace(&self) -> Option<Kind> {
+        self.workspace.or(self.isolation.as_ref().map(|Isolation::Worktree| Kind::Branch))
+    }
 }
 
 pub fn spec_of(tool: Tool, run: &Run) -> ToolSpec {
@@ -106,8 +112,9 @@ impl TreeTool {
         session: &Session,
         arguments: Value,
     ) -> Result<String, Fault> {
-        let it: Arguments = parse(arguments)?;
+        let it: Delegation = parse(arguments)?;
         let (tree, parent, site) = (&self.tree, &self.run, &self.run.launch.site);
+        let workspace = it.workspace();
         let earlier = it
             .resume
             .as_deref()
@@ -141,7 +148,7 @@ impl TreeTool {
             name: it.name,
             model: it.model,
             complexity: it.complexity,
-            workspace: it.workspace.or(it.isolation.map(|Isolation::Worktree| Kind::Branch)),
+            workspace,
             inherits_history: kind == FORK,
         };
         let child = match &earlier {

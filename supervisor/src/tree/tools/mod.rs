@@ -9,6 +9,9 @@ use std::sync::Arc;
 use futures::future::BoxFuture;
 use serde_json::Value;
 
+pub use self::agent::{Delegation, LISTED_TYPES, describe};
+pub use self::output::{Inquiry, View};
+pub use self::talk::Message;
 use super::Tree;
 use crate::launch::Run;
 use crate::model::ToolSpec;

@@ -10,7 +10,7 @@ use super::TreeTool;
 use crate::launch::Run;
 use crate::model::ToolSpec;
 use crate::policy::Tool;
-use crate::record::{Reason, Record, transcript};
+use crate::record::{Reason, Record, Store, transcript};
 use crate::text::capped;
 use crate::tools::{Answer, Fault, Session, parse, spec};
 use crate::tree::report::{fence, report};
@@ -20,25 +20,48 @@ use crate::workspace::{Work, some_of};
 const MAX_VIEW: usize = 100_000;
 
 #[derive(Deserialize)]
-struct Arguments {
+pub struct Inquiry {
     #[serde(alias = "task_id", alias = "agent_id", alias = "name")]
-    id: String,
-    block: Option<bool>,
+    pub id: String,
+    pub block: Option<bool>,
     /// Milliseconds.
-    timeout: Option<u64>,
+    pub timeout: Option<u64>,
     #[serde(default)]
-    view: View,
+    pub view: View,
     #[serde(default)]
-    take: bool,
+    pub take: bool,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(rename_all = "lowercase")]
-enum View {
+pub enum View {
     #[default]
     Report,
     Diff,
     Transcript,
+}
+
+impl Inquiry {
+    /// How long to wait, if the caller says.
+    pub fn patience(&self) -> Option<Duration> {
+        if self.block == Some(false) { Some(Duration::ZERO) } else { self.timeout.map(Duration::from_millis) }
+    }
+}
+
+impl View {
+    pub async fn of(self, record: &Record, store: &Store) -> Result<String, Fault> {
+        Ok(match self {
+            Self::Report => report(record),
+            Self::Diff => {
+                let diff = saved_work(record)?.diff(false).await.map_err(Fault::told)?;
+                fence("agent-diff", &capped(String::from_utf8_lossy(&diff).into_owned(), MAX_VIEW))
+            }
+            Self::Transcript => {
+                let text = transcript::as_text(&store.transcript(&record.id), MAX_VIEW);
+                fence("agent-transcript", &text.map_err(Fault::told)?)
+            }
+        })
+    }
 }
 
 pub fn spec_of(tool: Tool) -> ToolSpec {
@@ -80,12 +103,8 @@ impl TreeTool {
         session: &Session,
         arguments: Value,
     ) -> Result<Answer, Fault> {
-        let it: Arguments = parse(arguments)?;
-        let patience = if it.block == Some(false) {
-            Duration::ZERO
-        } else {
-            it.timeout.map_or(Duration::MAX, Duration::from_millis)
-        };
+        let it: Inquiry = parse(arguments)?;
+        let patience = it.patience().unwrap_or(Duration::MAX);
         if let Some(job) = session.jobs.find(&it.id) {
             return Ok(job.report(patience).await);
         }
@@ -98,21 +117,13 @@ impl TreeTool {
         let text = match it.view {
             _ if it.take => self.take(&record).await?,
             View::Report => self.fetch_report(&record),
-            View::Diff => {
-                let diff = saved_work(&record)?.diff(false).await.map_err(Fault::told)?;
-                fence("agent-diff", &capped(String::from_utf8_lossy(&diff).into_owned(), MAX_VIEW))
-            }
-            View::Transcript => {
-                let text = transcript::as_text(&store.transcript(&record.id), MAX_VIEW)
-                    .map_err(Fault::told)?;
-                fence("agent-transcript", &text)
-            }
+            view => view.of(&record, store).await?,
         };
         Ok(text.into())
     }
 
     pub(super) async fn stop(&self, session: &Session, arguments: Value) -> Result<Answer, Fault> {
-        let Arguments { id, .. } = parse(arguments)?;
+        let Inquiry { id, .. } = parse(arguments)?;
         if let Some(job) = session.jobs.find(&id) {
             job.stop();
             return Ok(job.report(Duration::MAX).await);

@@ -16,11 +16,11 @@ use crate::tree::messages::from_agent;
 const PARENT: &str = "parent";
 
 #[derive(Deserialize)]
-struct Message {
+pub struct Message {
     #[serde(alias = "recipient")]
-    to: String,
+    pub to: String,
     #[serde(alias = "content")]
-    message: String,
+    pub message: String,
 }
 
 #[derive(Deserialize)]

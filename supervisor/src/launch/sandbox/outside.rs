@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use cordon_sandbox::{Confinement, Network};
 
+use super::Plan;
 use crate::error::Result;
 use crate::launch::Run;
 use crate::network::{Door, Doors, Egress, environment};
@@ -24,9 +25,8 @@ pub struct Fresh<'a> {
 
 impl Run {
     /// Adds the doors and the profile's files to `confinement`.
-    pub(super) fn plan_outside(&self, confinement: &mut Confinement) -> Result<Vec<Door>> {
+    pub(super) fn plan_outside(&self, &Plan { policy, profile, .. }: &Plan, confinement: &mut Confinement) -> Result<Vec<Door>> {
         let Network::Loopback { doors } = &mut confinement.network else { return Ok(Vec::new()) };
-        let (policy, profile) = (&self.launch.policy, self.launch.options.profile.as_deref());
         let plan = Door::plan(policy, profile.and_then(|profile| profile.credential()));
         *doors = plan.iter().map(Door::port).collect();
         if let Some(profile) = profile {
@@ -40,6 +40,7 @@ impl Run {
     /// Serves the doors, and tells commands of them through `env`, whose own entries still win.
     pub(super) fn open_outside(
         &self,
+        &Plan { policy, profile, .. }: &Plan,
         plan: Vec<Door>,
         Fresh { confinement, listeners, home, root }: Fresh,
         env: &mut Vec<(OsString, OsString)>,
@@ -49,9 +50,9 @@ impl Run {
         if !plan.is_empty() {
             env.splice(..0, environment::authorities(&confinement.grants, home, &visible)?);
         }
-        let egress = Egress::new(self.launch.policy.clone(), Arc::clone(&self.journal));
+        let egress = Egress::new(policy.clone(), Arc::clone(&self.journal));
         let doors = Doors::open(plan, listeners, egress, env)?;
-        if let Some(profile) = &self.launch.options.profile {
+        if let Some(profile) = profile {
             env.retain(|(name, _)| !profile.withholds(name));
             env.splice(..0, profile.furnish(home, &visible, root, doors.key_url.as_deref())?);
         }

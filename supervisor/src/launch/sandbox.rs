@@ -1,0 +1,86 @@
+//! Builds one sandbox of a run: its confinement, its doors and the watch on its limits.
+
+mod outside;
+
+use std::sync::Arc;
+
+use cordon_sandbox::{Access, Confinement, Enforcement, Mode};
+use serde_json::{Value, json};
+
+use self::outside::Fresh;
+use super::Run;
+use crate::confinement::{Derived, Inputs, Scratch};
+use crate::error::Result;
+use crate::policy::Policy;
+use crate::profile::Active;
+use crate::resources::Watch;
+use crate::tools::Session;
+use crate::worker::client::Client;
+use crate::worker::warden::{Starting, Warden};
+use crate::workspace::Workspace;
+
+pub struct Plan<'a> {
+    pub policy: &'a Policy,
+    pub profile: Option<&'a Active>,
+    pub workspace: &'a Workspace,
+    pub scratch: &'a Scratch,
+    pub mode: Mode,
+}
+
+pub struct Sandbox {
+    pub warden: Warden,
+    pub watch: Watch,
+    pub session: Arc<Session>,
+    /// What holds it, for the transcript.
+    pub enforcement: Value,
+}
+
+impl Run {
+    pub(super) async fn build(&self, starting: Starting, plan: Plan<'_>) -> Result<Sandbox> {
+        let Plan { policy, workspace, scratch, mode, .. } = plan;
+        let site = &self.launch.site;
+        let inputs =
+            Inputs { dirs: &site.dirs, project: &site.project, policy, workspace, scratch, mode };
+        let mut derived = inputs.derive()?;
+        let doors = self.plan_outside(&plan, &mut derived.confinement)?;
+        let confined = starting.confine(&derived.confinement).await?;
+        let watch = Watch::new(confined.warden.pid(), &policy.limits, derived.writable())?;
+        let Derived { confinement, mut env, scope, reach } = derived;
+        let enforcement = describe(&confined.enforcement, &confinement, &watch);
+        let (listeners, home, root) = (confined.doors, &scratch.home, workspace.root());
+        let fresh = Fresh { confinement: &confinement, listeners, home, root };
+        let doors = self.open_outside(&plan, doors, fresh, &mut env)?;
+        let client = Client::new(confined.tools);
+        if self.launch.task.agent().is_some() {
+            client.set_scope(scope)?;
+        }
+        let session = Arc::new(Session {
+            client,
+            policy: policy.clone(),
+            journal: Arc::clone(&self.journal),
+            root: workspace.root().to_owned(),
+            cwd: workspace.cwd().to_owned(),
+            env,
+            reach,
+            doors,
+            grace: self.launch.options.grace(),
+            jobs: Default::default(),
+        });
+        Ok(Sandbox { warden: confined.warden, watch, session, enforcement })
+    }
+}
+
+fn describe(enforcement: &Enforcement, confinement: &Confinement, watch: &Watch) -> Value {
+    let mut described = json!(enforcement);
+    let promises =
+        enforcement.promises().into_iter().chain([("resources", watch.mechanism().into())]);
+    described["promises"] = promises.collect();
+    described["kernel"] =
+        json!(nix::sys::utsname::uname().ok().as_ref().map(|it| it.release().to_string_lossy()));
+    for (name, access) in [("readable", Access::Read), ("writable", Access::Write)] {
+        let grants = confinement.grants.iter().filter(|grant| grant.access == access);
+        described[name] =
+            grants.map(|grant| grant.visible(enforcement.mode).to_string_lossy()).collect();
+    }
+    described
+}
