@@ -5,9 +5,9 @@ use std::process::Stdio;
 
 use serde_json::{Value, json};
 
-use crate::harness::{World, eventually};
 use crate::harness::hosts::{Host, each};
 use crate::harness::model::{Reply, ToolResult, bash, call, say};
+use crate::harness::{World, eventually};
 
 use crate::network::site::Site;
 
@@ -23,7 +23,11 @@ fn sh(server: &str, line: &str) -> Reply {
     call(&format!("mcp__{server}__sh"), json!({"line": line}))
 }
 
-fn results<const N: usize>(world: &mut World, flags: &[&str], calls: [Reply; N]) -> [ToolResult; N] {
+fn results<const N: usize>(
+    world: &mut World,
+    flags: &[&str],
+    calls: [Reply; N],
+) -> [ToolResult; N] {
     let model = world.script(calls.into_iter().chain([say("Done.")]));
     world.cordon(&[&["run", "worker", "Go."], flags].concat()).ok();
     model.results().try_into().unwrap()
@@ -31,11 +35,17 @@ fn results<const N: usize>(world: &mut World, flags: &[&str], calls: [Reply; N])
 
 /// The MCP tools of an agent with these fields, less their prefix, and what its user is told.
 fn offered(world: &mut World, fields: &str, flags: &[&str]) -> (String, String) {
-    world.write(world.home.join(".claude/agents/it.md"), format!("---\nname: it\ndescription: It.\n{fields}\n---\nWork."));
+    world.write(
+        world.home.join(".claude/agents/it.md"),
+        format!("---\nname: it\ndescription: It.\n{fields}\n---\nWork."),
+    );
     let model = world.script([say("Done.")]);
     let ran = world.cordon(&[&["run", "it", "Go."], flags].concat()).ok();
     let tools = model.requests().remove(0).tools;
-    (tools.iter().filter_map(|tool| tool.strip_prefix("mcp__")).collect::<Vec<_>>().join(" "), ran.stderr)
+    (
+        tools.iter().filter_map(|tool| tool.strip_prefix("mcp__")).collect::<Vec<_>>().join(" "),
+        ran.stderr,
+    )
 }
 
 #[test]
@@ -48,23 +58,45 @@ fn a_server_has_only_its_own_grants() {
         world.set_env("TOKEN", "its token");
         world.set_env("OTHER", "agent's token");
         let grants = json!({"env": {"KEY": "${TOKEN}"}, "allowWrite": [its], "allowHost": [its_site.host()]});
-        world.configure_servers(json!({"keyed": shell(&world, grants), "plain": shell(&world, json!({}))}));
+        world.configure_servers(
+            json!({"keyed": shell(&world, grants), "plain": shell(&world, json!({}))}),
+        );
         let probe = format!(
             "echo \"$KEY$OTHER\"; for f in {0}/its/file {0}/agents/file README.md; do grep -ls . $f; done; curl -sf {1}; curl -sf {2}; true",
             world.root.display(),
             its_site.url("/"),
             agents_site.url("/"),
         );
-        let flags = ["--env", "OTHER", "--allow-read", agents.to_str().unwrap(), "--allow-host", &agents_site.host()];
-        let [keyed, plain, own] = results(&mut world, &flags, [sh("keyed", &probe), sh("plain", &probe), bash(&probe)]);
+        let flags = [
+            "--env",
+            "OTHER",
+            "--allow-read",
+            agents.to_str().unwrap(),
+            "--allow-host",
+            &agents_site.host(),
+        ];
+        let [keyed, plain, own] =
+            results(&mut world, &flags, [sh("keyed", &probe), sh("plain", &probe), bash(&probe)]);
 
         let seen = |result: &ToolResult| {
-            let marks = ["its token", "its/file", "its page", "agent's token", "agents/file", "agent's page", "README.md"];
+            let marks = [
+                "its token",
+                "its/file",
+                "its page",
+                "agent's token",
+                "agents/file",
+                "agent's page",
+                "README.md",
+            ];
             marks.into_iter().filter(|mark| result.text.contains(mark)).collect::<Vec<_>>()
         };
         assert_eq!(seen(&keyed), ["its token", "its/file", "its page"], "{keyed:?}");
         assert_eq!(seen(&plain), ["README.md"], "{plain:?}");
-        assert_eq!(seen(&own), ["agent's token", "agents/file", "agent's page", "README.md"], "{own:?}");
+        assert_eq!(
+            seen(&own),
+            ["agent's token", "agents/file", "agent's page", "README.md"],
+            "{own:?}"
+        );
         assert!(keyed.text.contains("allowHost"), "{keyed:?}");
     });
 }
@@ -74,7 +106,10 @@ fn what_a_server_writes_is_saved_with_the_agents_work() {
     let mut world = World::new();
     world.configure_servers(json!({"it": shell(&world, json!({}))}));
     results(&mut world, &[], [sh("it", "echo new >made")]);
-    assert_eq!(world.git(&["show", &format!("{}:made", world.latest()["branch"].as_str().unwrap())]), "new");
+    assert_eq!(
+        world.git(&["show", &format!("{}:made", world.latest()["branch"].as_str().unwrap())]),
+        "new"
+    );
     assert!(!world.repo.join("made").exists());
 
     let [refused] = results(&mut world, &["--workspace", "inherit"], [sh("it", "echo new >made")]);
@@ -99,10 +134,14 @@ fn a_reader_gets_no_ignored_file_through_a_server() {
 #[test]
 fn lists_and_rules_select_servers_and_tools() {
     let mut world = World::new();
-    let (all, some) = (shell(&world, json!({})), shell(&world, json!({"disabledTools": ["sh.too"]})));
+    let (all, some) =
+        (shell(&world, json!({})), shell(&world, json!({"disabledTools": ["sh.too"]})));
     let off = shell(&world, json!({"disabled": true}));
     world.configure_servers(json!({"a": all, "off": off}));
-    world.write(world.home.join(".factory/mcp.json"), format!("\u{feff}{}", json!({"mcpServers": {"b": some}})));
+    world.write(
+        world.home.join(".factory/mcp.json"),
+        format!("\u{feff}{}", json!({"mcpServers": {"b": some}})),
+    );
     let inline = format!("tools: Read\nmcpServers: {}", json!([{"c": some}]));
     let cases = [
         ("", "a__sh a__sh_too b__sh"),
@@ -123,10 +162,13 @@ fn lists_and_rules_select_servers_and_tools() {
 #[test]
 fn the_organisation_bounds_servers_and_their_grants() {
     let mut world = World::new();
-    let grants = [json!({}), json!({"allowRead": [world.home]}), json!({"allowHost": ["example.invalid"]})];
+    let grants =
+        [json!({}), json!({"allowRead": [world.home]}), json!({"allowHost": ["example.invalid"]})];
     let [plain, reader, caller] = grants.map(|grants| shell(&world, grants));
     let remote = json!({"url": "http://example.invalid/mcp"});
-    world.configure_servers(json!({"a": plain, "b": plain, "reader": reader, "caller": caller, "remote": remote}));
+    world.configure_servers(
+        json!({"a": plain, "b": plain, "reader": reader, "caller": caller, "remote": remote}),
+    );
     let bounds = json!({
         "mcp": {"allow": ["a", "reader", "caller", "remote"]},
         "paths": {"read": [world.root.join("servers")]},
@@ -136,8 +178,17 @@ fn the_organisation_bounds_servers_and_their_grants() {
     world.set_env("CORDON_POLICY", world.root.join("policy.yaml"));
     let (tools, told) = offered(&mut world, "mcpServers: [a, b, reader, caller, remote]", &[]);
     assert_eq!(tools, "a__sh a__sh_too");
-    for (server, key) in [("b", "mcp.allow"), ("reader", "paths.read"), ("caller", "network.allow"), ("remote", "network.allow")] {
-        assert!(told.lines().any(|line| line.contains(&format!("{server} is left out")) && line.contains(key)), "{told}");
+    for (server, key) in [
+        ("b", "mcp.allow"),
+        ("reader", "paths.read"),
+        ("caller", "network.allow"),
+        ("remote", "network.allow"),
+    ] {
+        assert!(
+            told.lines()
+                .any(|line| line.contains(&format!("{server} is left out")) && line.contains(key)),
+            "{told}"
+        );
     }
 }
 
@@ -171,8 +222,10 @@ fn a_server_that_dies_floods_or_hangs_costs_one_error() {
         ("it", "cat /dev/zero >&3", "more than the limit"),
         ("hasty", "sleep 600", "did not answer within 5s"),
     ];
-    let calls = faults.iter().flat_map(|(server, line, _)| [sh(server, line), sh(server, "echo well")]);
-    let results: [_; 8] = results(&mut world, &[], calls.collect::<Vec<_>>().try_into().ok().unwrap());
+    let calls =
+        faults.iter().flat_map(|(server, line, _)| [sh(server, line), sh(server, "echo well")]);
+    let results: [_; 8] =
+        results(&mut world, &[], calls.collect::<Vec<_>>().try_into().ok().unwrap());
     for ((.., cause), pair) in faults.iter().zip(results.chunks(2)) {
         assert!(pair[0].is_error && pair[0].text.contains(cause), "{pair:?}");
         assert_eq!(pair[1].text, "well\n");
@@ -184,10 +237,17 @@ fn a_server_that_cannot_start_is_a_note_that_keeps_its_secrets() {
     let mut world = World::new();
     let failing = json!({"command": "sh", "args": ["-c", "echo bad key $KEY >&2; exit 1"], "env": {"KEY": "canary-6d1f"}});
     let mute = json!({"command": "sleep", "args": ["600"], "startupTimeout": 50});
-    world.configure_servers(json!({"failing": failing, "mute": mute, "absent": {"command": "no-such-server"}}));
+    world.configure_servers(
+        json!({"failing": failing, "mute": mute, "absent": {"command": "no-such-server"}}),
+    );
     world.write(".mcp.json", "{\"mcpServers\": {,}}");
     let (_, told) = offered(&mut world, "", &[]);
-    for words in ["bad key [hidden]", "startupTimeout", "no-such-server", ".mcp.json: key must be a string at line 1"] {
+    for words in [
+        "bad key [hidden]",
+        "startupTimeout",
+        "no-such-server",
+        ".mcp.json: key must be a string at line 1",
+    ] {
         assert!(told.contains(words), "{words:?} is not in {told}");
     }
     world.cordon(&["run", "browser", "Go."]).exits(1).says("playwright-mcp");
@@ -200,9 +260,16 @@ fn a_server_ends_with_its_run_however_that_ends() {
         let shared = world.root.join("shared");
         world.write(shared.join("lock"), "");
         world.configure_servers(json!({"it": shell(&world, json!({"allowWrite": [shared]}))}));
-        let linger = format!("cd {}; exec 9<lock; flock 9; setsid sleep 600 & touch ready; sleep 600", shared.display());
+        let linger = format!(
+            "cd {}; exec 9<lock; flock 9; setsid sleep 600 & touch ready; sleep 600",
+            shared.display()
+        );
         let _model = world.script([sh("it", &linger)]);
-        let mut cordon = world.cordon_command(&["run", "worker", "Go.", "--name", "it"]).stderr(Stdio::null()).spawn().unwrap();
+        let mut cordon = world
+            .cordon_command(&["run", "worker", "Go.", "--name", "it"])
+            .stderr(Stdio::null())
+            .spawn()
+            .unwrap();
         eventually("the server is busy", || shared.join("ready").exists());
         let is_free = || fs::File::open(shared.join("lock")).unwrap().try_lock().is_ok();
         assert!(!is_free());
@@ -221,6 +288,10 @@ fn a_server_ends_with_its_run_however_that_ends() {
 fn a_server_keeps_the_runs_limits() {
     let mut world = World::new();
     world.configure_servers(json!({"it": shell(&world, json!({}))}));
-    let _model = world.script([sh("it", "for i in $(seq 40); do sleep 600 & done; wait"), say("Done.")]);
-    world.cordon(&["run", "worker", "Go.", "--max-procs", "20"]).exits(124).says("in the MCP server it");
+    let _model =
+        world.script([sh("it", "for i in $(seq 40); do sleep 600 & done; wait"), say("Done.")]);
+    world
+        .cordon(&["run", "worker", "Go.", "--max-procs", "20"])
+        .exits(124)
+        .says("in the MCP server it");
 }

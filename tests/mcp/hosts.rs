@@ -13,19 +13,29 @@ fn stage(world: &mut World) -> (Server, String) {
     let model = world.serve(|request| match (request.prompt == TASK, request.turn) {
         (true, 0) => bash("echo new >made"),
         (true, _) => say("It is made."),
-        (false, 0) if request.tools.iter().any(|tool| tool == "mcp__cordon__Agent") => call("mcp__cordon__Agent", json!({"prompt": TASK})),
+        (false, 0) if request.tools.iter().any(|tool| tool == "mcp__cordon__Agent") => {
+            call("mcp__cordon__Agent", json!({"prompt": TASK}))
+        }
         (false, _) => say(request.results.last().map_or("No report.", |result| &result.text)),
     });
-    let env: serde_json::Map<_, Value> = world.env.iter().map(|(name, value)| (name.clone(), value.to_str().into())).collect();
+    let env: serde_json::Map<_, Value> =
+        world.env.iter().map(|(name, value)| (name.clone(), value.to_str().into())).collect();
     let config = world.root.join("host.json");
-    world.write(&config, json!({"mcpServers": {"cordon": {"command": world.binary, "args": ["mcp"], "env": env}}}).to_string());
+    world.write(
+        &config,
+        json!({"mcpServers": {"cordon": {"command": world.binary, "args": ["mcp"], "env": env}}})
+            .to_string(),
+    );
     (model, config.display().to_string())
 }
 
 fn check(world: &World, ran: Ran) {
     let ran = ran.ok();
     assert!(ran.stdout.contains("It is made."), "{ran:?}");
-    assert_eq!(world.git(&["show", &format!("{}:made", world.latest()["branch"].as_str().unwrap())]), "new");
+    assert_eq!(
+        world.git(&["show", &format!("{}:made", world.latest()["branch"].as_str().unwrap())]),
+        "new"
+    );
     assert!(!world.repo.join("made").exists());
 }
 
@@ -35,7 +45,17 @@ fn the_inspector_runs_an_agent() {
     let mut world = World::new();
     let (_model, config) = stage(&mut world);
     let mut command = world.command(inspector);
-    command.args(["--cli", "--config", &config, "--server", "cordon", "--method", "tools/call", "--tool-name", "Agent"]);
+    command.args([
+        "--cli",
+        "--config",
+        &config,
+        "--server",
+        "cordon",
+        "--method",
+        "tools/call",
+        "--tool-name",
+        "Agent",
+    ]);
     check(&world, Ran::of(command.args(["--tool-arg", &format!("prompt={TASK}")])));
 }
 
@@ -45,7 +65,15 @@ fn claude_code_runs_an_agent() {
     let mut world = World::new();
     let (_model, config) = stage(&mut world);
     let mut command = world.command(claude);
-    command.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
-    command.args(["-p", "Delegate.", "--mcp-config", &config, "--strict-mcp-config", "--permission-mode", "default"]);
+    command.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1").env("ENABLE_TOOL_SEARCH", "false");
+    command.args([
+        "-p",
+        "Delegate.",
+        "--mcp-config",
+        &config,
+        "--strict-mcp-config",
+        "--permission-mode",
+        "default",
+    ]);
     check(&world, Ran::of(command.args(["--allowedTools", "mcp__cordon"])));
 }

@@ -12,6 +12,9 @@ use crate::harness::World;
 impl World {
     /// Gives the user these servers.
     fn configure_servers(&self, servers: Value) {
-        self.write(self.home.join(".config/cordon/config.yaml"), json!({"mcp_servers": servers}).to_string());
+        self.write(
+            self.home.join(".config/cordon/config.yaml"),
+            json!({"mcp_servers": servers}).to_string(),
+        );
     }
 }

@@ -44,7 +44,9 @@ impl Client {
     fn step(&mut self) -> Option<Value> {
         let message: Value = serde_json::from_str(&self.lines.next().unwrap().unwrap()).unwrap();
         match message["method"].as_str() {
-            Some("notifications/progress") => self.progress.extend(message["params"]["message"].as_str().map(Into::into)),
+            Some("notifications/progress") => {
+                self.progress.extend(message["params"]["message"].as_str().map(Into::into))
+            }
             Some("elicitation/create") => {
                 self.send(json!({"id": message["id"], "result": {"action": "accept", "content": {"allow": self.approves}}}));
             }
@@ -58,7 +60,10 @@ impl Client {
     }
 
     fn begin(&mut self, tool: &str, arguments: Value) {
-        self.ask("tools/call", json!({"name": tool, "arguments": arguments, "_meta": {"progressToken": self.last_id}}));
+        self.ask(
+            "tools/call",
+            json!({"name": tool, "arguments": arguments, "_meta": {"progressToken": self.last_id}}),
+        );
     }
 
     /// Checks that the answer holds `words`, and is an error if `fails`.
@@ -66,7 +71,11 @@ impl Client {
     fn expect(&mut self, tool: &str, arguments: Value, fails: bool, words: &str) {
         self.begin(tool, arguments);
         let result = self.result();
-        assert!(result["isError"] == fails && result["content"][0]["text"].as_str().unwrap().contains(words), "{result}");
+        assert!(
+            result["isError"] == fails
+                && result["content"][0]["text"].as_str().unwrap().contains(words),
+            "{result}"
+        );
     }
 
     /// Starts an agent that makes a file and then never ends.
@@ -90,7 +99,11 @@ impl Drop for Client {
 fn obey(world: &mut World) -> Server {
     world.serve(|request| match request.prompt.lines().nth(request.turn) {
         Some(line) => bash(line),
-        None => say(format!("{}{}", request.results.last().map_or("", |result| &result.text), request.said)),
+        None => say(format!(
+            "{}{}",
+            request.results.last().map_or("", |result| &result.text),
+            request.said
+        )),
     })
 }
 
@@ -102,17 +115,35 @@ fn a_client_starts_an_agent_reads_its_change_and_wakes_it() {
     client.ask("tools/list", json!({}));
     let tools = client.result()["tools"].take();
     let names: Vec<_> = tools.as_array().unwrap().iter().map(|tool| &tool["name"]).collect();
-    assert_eq!(names, ["Agent", "AgentOutput", "AgentDiff", "AgentStop", "SendMessage", "ListAgents"]);
+    assert_eq!(
+        names,
+        ["Agent", "AgentOutput", "AgentDiff", "AgentStop", "SendMessage", "ListAgents"]
+    );
 
-    client.expect("Agent", json!({"prompt": "echo new | tee made", "name": "maker"}), false, "cordon apply");
+    client.expect(
+        "Agent",
+        json!({"prompt": "echo new | tee made", "name": "maker"}),
+        false,
+        "cordon apply",
+    );
     assert!(client.progress.contains(&"Bash echo new | tee made".into()), "{:?}", client.progress);
     client.expect("AgentDiff", json!({"id": "maker"}), false, "+new");
     client.expect("SendMessage", json!({"to": "maker", "message": "Thanks."}), false, "woke it");
     client.expect("AgentOutput", json!({"id": "maker"}), false, "Thanks.");
     client.expect("ListAgents", json!({}), false, "maker (");
 
-    client.expect("Agent", json!({"prompt": "sleep 600", "name": "slow", "run_in_background": true}), false, "background");
-    client.expect("SendMessage", json!({"to": "slow", "message": "Hurry."}), false, "next tool call");
+    client.expect(
+        "Agent",
+        json!({"prompt": "sleep 600", "name": "slow", "run_in_background": true}),
+        false,
+        "background",
+    );
+    client.expect(
+        "SendMessage",
+        json!({"to": "slow", "message": "Hurry."}),
+        false,
+        "next tool call",
+    );
     client.expect("AgentOutput", json!({"id": "slow", "timeout": 1}), false, "Agent worker");
     client.expect("Agent", json!({"prompt": "true", "resume": "slow"}), true, "still running");
     client.expect("AgentStop", json!({"id": "slow"}), false, "is stopped");
@@ -126,21 +157,41 @@ fn a_client_gets_no_more_than_the_server_started_with() {
     let mut world = World::new();
     let _model = obey(&mut world);
     world.cordon(&["run", "worker", "touch made", "--name", "mine"]).ok();
-    let (id, config) = (world.latest()["id"].clone(), world.home.join(".config/cordon/config.yaml"));
+    let (id, config) =
+        (world.latest()["id"].clone(), world.home.join(".config/cordon/config.yaml"));
     world.write(&config, "permissions: {deny: [Agent(bash)]}");
     let mut client = Client::start(&world, &["--workspace", "inherit"], json!({}));
     world.write(&config, "autonomy: high");
 
-    let greedy = json!({"prompt": "touch made", "name": "it", "workspace": "branch", "autonomy": "high"});
+    let greedy =
+        json!({"prompt": "touch made", "name": "it", "workspace": "branch", "autonomy": "high"});
     client.expect("Agent", greedy, false, "touch: ");
-    client.expect("Agent", json!({"prompt": "Again.", "resume": "it", "isolation": "worktree"}), false, "Again.");
+    client.expect(
+        "Agent",
+        json!({"prompt": "Again.", "resume": "it", "isolation": "worktree"}),
+        false,
+        "Again.",
+    );
     let latest = world.latest();
-    assert_eq!([&latest["autonomy"], &latest["workspace"], &latest["branch"]], [&json!("low"), &json!("inherit"), &Value::Null]);
-    client.expect("Agent", json!({"prompt": "true", "subagent_type": "bash"}), true, "is denied by");
+    assert_eq!(
+        [&latest["autonomy"], &latest["workspace"], &latest["branch"]],
+        [&json!("low"), &json!("inherit"), &Value::Null]
+    );
+    client.expect(
+        "Agent",
+        json!({"prompt": "true", "subagent_type": "bash"}),
+        true,
+        "is denied by",
+    );
     client.expect("AgentOutput", json!({"id": "it", "take": true}), true, "cordon apply");
     for foreign in [id, json!("mine")] {
         client.expect("AgentDiff", json!({"id": foreign}), true, "no agent that you started");
-        client.expect("Agent", json!({"prompt": "true", "resume": foreign}), true, "no agent that you started");
+        client.expect(
+            "Agent",
+            json!({"prompt": "true", "resume": foreign}),
+            true,
+            "no agent that you started",
+        );
     }
 }
 
@@ -150,13 +201,18 @@ fn a_cancelled_call_or_a_hang_up_stops_the_agent_and_saves_its_work() {
     let _model = obey(&mut world);
     let mut client = Client::start(&world, &[], json!({}));
     client.begin_endless("first");
-    client.send(json!({"method": "notifications/cancelled", "params": {"requestId": client.last_id}}));
+    client.send(
+        json!({"method": "notifications/cancelled", "params": {"requestId": client.last_id}}),
+    );
     client.expect("AgentOutput", json!({"id": "first"}), false, "cancelled the call");
     client.begin_endless("second");
     drop(client);
     let record = world.latest();
     assert_eq!([&record["state"], &record["error"]], ["stopped", "its MCP client hung up"]);
-    assert_eq!(world.git(&["show", &format!("{}:made", record["branch"].as_str().unwrap())]), "new");
+    assert_eq!(
+        world.git(&["show", &format!("{}:made", record["branch"].as_str().unwrap())]),
+        "new"
+    );
 }
 
 #[test]
@@ -165,7 +221,12 @@ fn an_ask_goes_to_the_clients_user_or_is_a_denial() {
     let _model = obey(&mut world);
     world.write(".cordon/config.yaml", "permissions: {ask: [Bash(expr *)]}");
     let task = json!({"prompt": "expr 1000 + 234"});
-    Client::start(&world, &[], json!({})).expect("Agent", task.clone(), false, "nobody is attending");
+    Client::start(&world, &[], json!({})).expect(
+        "Agent",
+        task.clone(),
+        false,
+        "nobody is attending",
+    );
     let mut client = Client::start(&world, &[], json!({"elicitation": {}}));
     client.expect("Agent", task.clone(), false, "the user declined");
     client.approves = true;

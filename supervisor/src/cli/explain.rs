@@ -63,7 +63,11 @@ impl Args {
                 Ok(server) => statements.push(Statement {
                     what: "mcp",
                     value: server.describe(),
-                    enforced_by: if matches!(server.transport, Transport::Http { .. }) { Keeper::Supervisor } else { Keeper::Kernel },
+                    enforced_by: if matches!(server.transport, Transport::Http { .. }) {
+                        Keeper::Supervisor
+                    } else {
+                        Keeper::Kernel
+                    },
                     source: format!("the entry of {}", server.name),
                 }),
                 Err(note) => notes.push(note),

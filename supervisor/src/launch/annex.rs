@@ -46,13 +46,23 @@ impl Annexes {
 
 impl Run {
     /// Builds a sandbox for `what`. Outside the workspace, its commands start in its private home.
-    pub(super) async fn annex(&self, what: String, policy: &Policy, in_workspace: bool) -> Result<Arc<Session>> {
+    pub(super) async fn annex(
+        &self,
+        what: String,
+        policy: &Policy,
+        in_workspace: bool,
+    ) -> Result<(Arc<Session>, Scratch)> {
         let annexes = &self.annexes;
-        let scratch = Scratch::of(&self.journal.folder()).annex(annexes.count.fetch_add(1, Ordering::Relaxed));
+        let scratch = Scratch::of(&self.journal.folder())
+            .annex(annexes.count.fetch_add(1, Ordering::Relaxed));
         let workspace = match in_workspace {
             true => self.workspace()?,
             false => {
-                let nowhere = Project { root: scratch.home.with_extension("none"), cwd: scratch.home.clone(), is_repository: false };
+                let nowhere = Project {
+                    root: scratch.home.with_extension("none"),
+                    cwd: scratch.home.clone(),
+                    is_repository: false,
+                };
                 Arc::new(Workspace::inherit(&nowhere))
             }
         };
@@ -61,7 +71,8 @@ impl Run {
         let plan = Plan { policy, profile: None, workspace: &workspace, scratch: &scratch, mode };
         let Sandbox { warden, mut watch, session, .. } = self.build(starting, plan).await?;
 
-        let (closing, breach, hurry) = (annexes.closing.clone(), Arc::clone(&annexes.breach), self.stopper.hurry.clone());
+        let (closing, breach, hurry) =
+            (annexes.closing.clone(), Arc::clone(&annexes.breach), self.stopper.hurry.clone());
         let handle = Arc::clone(&session);
         annexes.keepers.lock().spawn(async move {
             let grace = tokio::select! {
@@ -78,6 +89,6 @@ impl Run {
             session.journal.amend(|record| record.cpu_ms += cpu.as_millis() as u64);
             Ok(())
         });
-        Ok(handle)
+        Ok((handle, scratch))
     }
 }

@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 use std::ffi::{OsStr, OsString};
+use std::fs::File;
+use std::io::Write;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -10,7 +12,7 @@ use futures::future::join_all;
 
 use super::Run;
 use crate::approval;
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 use crate::mcp::{self, Connection, Offer, Program, Server, Transport};
 use crate::policy::{Action, Share, Tool};
 use crate::record::Event;
@@ -20,8 +22,11 @@ use crate::tools::{Session, Toolbox};
 /// cannot be had is a note, unless that leaves the agent with nothing to work with.
 pub async fn equip(run: &Run, toolbox: &mut Toolbox) -> Result<String> {
     let (config, policy) = (&run.launch.site.config, &run.launch.policy);
-    let lineage: Vec<_> = run.lineage().filter_map(|run| Some(&*run.launch.task.agent()?.definition)).collect();
-    let starts = mcp::select(config, policy, &lineage).into_iter().map(|server| async { start(run, server?).await });
+    let lineage: Vec<_> =
+        run.lineage().filter_map(|run| Some(&*run.launch.task.agent()?.definition)).collect();
+    let starts = mcp::select(config, policy, &lineage)
+        .into_iter()
+        .map(|server| async { start(run, server?).await });
     let (mut briefing, mut faults, mut names) = (String::new(), Vec::new(), HashSet::new());
     let mut has_tools = policy.tools().any(|tool| ![Tool::TodoWrite, Tool::Skill].contains(&tool));
     for offer in join_all(starts).await {
@@ -29,7 +34,10 @@ pub async fn equip(run: &Run, toolbox: &mut Toolbox) -> Result<String> {
             Ok(Offer { tools, instructions }) => {
                 has_tools |= !tools.is_empty();
                 // Two names can have one spelling, and a provider refuses a name that is given twice.
-                tools.into_iter().filter(|tool| names.insert(tool.spec().name)).for_each(|tool| toolbox.add(tool));
+                tools
+                    .into_iter()
+                    .filter(|tool| names.insert(tool.spec().name))
+                    .for_each(|tool| toolbox.add(tool));
                 briefing.extend(instructions.map(|text| format!("\n\n{text}")));
             }
             Err(fault) => faults.push(fault),
@@ -48,10 +56,16 @@ async fn start(run: &Run, server: Server) -> Result<Offer, String> {
     let sandbox = prepare(run, &server).await.map_err(|error| left_out(error.message))?;
     let advice = match (&sandbox, server.grants.shares.contains(&Share::Workspace)) {
         (None, _) => "",
-        (Some(_), true) => "\nIts sandbox has only what `allowRead`, `allowWrite`, `allowHost` and `env` in its entry grant.",
-        (Some(_), false) => "\nIts sandbox has only what its entry grants, and no workspace without `\"inherit\": [\"workspace\"]`.",
+        (Some(_), true) => {
+            "\nIts sandbox has only what `allowRead`, `allowWrite`, `allowHost` and `env` in its entry grant."
+        }
+        (Some(_), false) => {
+            "\nIts sandbox has only what its entry grants, and no workspace without `\"inherit\": [\"workspace\"]`."
+        }
     };
-    mcp::offer(Connection::new(server, sandbox), &run.launch.policy).await.map_err(|cause| left_out(cause + advice))
+    mcp::offer(Connection::new(server, sandbox), &run.launch.policy)
+        .await
+        .map_err(|cause| left_out(cause + advice))
 }
 
 /// Checks the server's grants and, for a stdio server, builds its sandbox.
@@ -61,10 +75,16 @@ async fn prepare(run: &Run, server: &Server) -> Result<Option<(Arc<Session>, Com
         Transport::Stdio { argv, cwd } => (argv, cwd),
         Transport::Http { url, .. } => {
             let policy = run.launch.policy.of_server(&site.config, name, &grants)?;
-            let (host, port) = (url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
+            let (host, port) = (
+                url.host_str().unwrap_or_default(),
+                url.port_or_known_default().unwrap_or_default(),
+            );
             let decision = policy.check(&Action::Connect { host, port });
-            approval::permit(&run.journal, &format!("{host}:{port}"), decision).await.map_err(Error::failed)?;
-            run.journal.emit(Event::note(format!("connecting to the MCP server {name} at {host}:{port}")));
+            approval::permit(&run.journal, &format!("{host}:{port}"), decision)
+                .await
+                .map_err(Error::failed)?;
+            run.journal
+                .emit(Event::note(format!("connecting to the MCP server {name} at {host}:{port}")));
             return Ok(None);
         }
     };
@@ -72,11 +92,23 @@ async fn prepare(run: &Run, server: &Server) -> Result<Option<(Arc<Session>, Com
     grants.read.extend(files);
     let policy = run.launch.policy.of_server(&site.config, name, &grants)?;
     let in_workspace = grants.shares.contains(&Share::Workspace);
-    if in_workspace && !run.launch.policy.can_run() && run.workspace()?.host_root() == site.project.root {
-        return Err(Error::usage("it could read the ignored files in your folder, which the agent may not; rerun with --workspace branch"));
+    if in_workspace
+        && !run.launch.policy.can_run()
+        && run.workspace()?.host_root() == site.project.root
+    {
+        return Err(Error::usage(
+            "it could read the ignored files in your folder, which the agent may not; rerun with --workspace branch",
+        ));
     }
-    let session = run.annex(format!("the MCP server {name}"), &policy, in_workspace).await?;
-    run.journal.emit(Event::note(format!("starting the MCP server {name} in a sandbox of its own")));
+    let (session, scratch) =
+        run.annex(format!("the MCP server {name}"), &policy, in_workspace).await?;
+    run.journal
+        .emit(Event::note(format!("starting the MCP server {name} in a sandbox of its own")));
+
+    for (file, text) in &server.files {
+        let write = || File::create_new(scratch.home.join(file))?.write_all(text.as_bytes());
+        write().context(|| format!("cannot put {file:?} in its home"))?;
+    }
 
     // Entries name the checkout, and without namespaces the workspace lies elsewhere.
     let moved = |word: &OsStr| -> OsString {
@@ -87,6 +119,7 @@ async fn prepare(run: &Run, server: &Server) -> Result<Option<(Arc<Session>, Com
     };
     let top = if in_workspace { &session.root } else { &session.cwd };
     let cwd = cwd.as_ref().map_or_else(|| top.clone(), |cwd| top.join(moved(cwd.as_os_str())));
-    let command = Command { cwd, ..session.command(argv.iter().map(|word| moved(word)), Stdio::Pipes) };
+    let command =
+        Command { cwd, ..session.command(argv.iter().map(|word| moved(word)), Stdio::Pipes) };
     Ok(Some((session, command)))
 }

@@ -81,7 +81,13 @@ impl Run {
         let policy = &self.launch.policy;
         place::announce(self, workspace)?;
         policy.notices.iter().for_each(|notice| self.journal.emit(Event::note(notice)));
-        let plan = Plan { policy, profile: self.launch.options.profile.as_deref(), workspace, scratch, mode };
+        let plan = Plan {
+            policy,
+            profile: self.launch.options.profile.as_deref(),
+            workspace,
+            scratch,
+            mode,
+        };
         let Sandbox { warden, watch, session, enforcement } = self.build(starting, plan).await?;
         let record = self.journal.record();
         self.journal.emit(Event::Started {
@@ -139,7 +145,8 @@ impl Run {
             let Some(mut task) = task else { return };
             tokio::select! { _ = &mut task => {}, _ = over.wait() => drop(timeout(LAST_WORDS, task).await) }
         };
-        let (spent, annexes, (), ()) = tokio::join!(stop, self.annexes.close(), last_words, self.end_children());
+        let (spent, annexes, (), ()) =
+            tokio::join!(stop, self.annexes.close(), last_words, self.end_children());
         session.doors.close().await;
         *self.standing.lock() = None;
         let spent = annexes.and(spent)?;
@@ -167,4 +174,3 @@ impl Run {
         }
     }
 }
-

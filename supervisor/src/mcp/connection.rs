@@ -17,7 +17,7 @@ use url::Url;
 
 use super::entry::{Server, Transport};
 use super::stdio::Process;
-use crate::network::client;
+use crate::http;
 use crate::text::capped;
 use crate::tools::Session;
 
@@ -56,7 +56,7 @@ impl Connection {
         let patience = self.server.start_patience;
         match timeout(patience, service.list_all_tools_with_max_pages(MAX_PAGES)).await {
             Ok(Ok(tools)) => Ok((tools.items, info.and_then(|info| info.instructions.clone()))),
-            Ok(Err(error)) => Err(self.give_up(live, client::cause(&error))),
+            Ok(Err(error)) => Err(self.give_up(live, http::cause(&error))),
             Err(_) => Err(self.give_up(live, silent(patience, "startupTimeout"))),
         }
     }
@@ -65,49 +65,70 @@ impl Connection {
         let live = &mut *self.live.lock().await;
         live.process.iter().for_each(Process::expect_answer);
         let patience = self.server.call_patience;
-        let cause = match timeout(patience, self.service(live).await?.peer().call_tool(call)).await {
+        let cause = match timeout(patience, self.service(live).await?.peer().call_tool(call)).await
+        {
             Ok(Ok(result)) => return Ok(result),
-            Ok(Err(ServiceError::McpError(refusal))) => return Err(capped(refusal.message.into(), MAX_FAILURE)),
-            Ok(Err(error)) => client::cause(&error),
+            Ok(Err(ServiceError::McpError(refusal))) => {
+                return Err(capped(refusal.message.into(), MAX_FAILURE));
+            }
+            Ok(Err(error)) => http::cause(&error),
             Err(_) => silent(patience, "timeout"),
         };
-        Err(format!("{}\nThe next call starts afresh, without the server's state.", self.give_up(live, cause)))
+        Err(format!(
+            "{}\nThe next call starts afresh, without the server's state.",
+            self.give_up(live, cause)
+        ))
     }
 
     /// A line for each host that the server was refused since this was last asked.
     pub(super) fn blocks(&self) -> String {
-        let denials = self.sandbox.iter().flat_map(|(session, _)| session.doors.egress.take_untold());
+        let denials =
+            self.sandbox.iter().flat_map(|(session, _)| session.doors.egress.take_untold());
         denials.map(|denial| format!("\n[the sandbox {denial}]")).collect()
     }
 
     async fn service<'a>(&self, live: &'a mut Live) -> Result<&'a Service, String> {
         let has_ended = live.process.as_ref().is_some_and(|process| process.end().is_some());
-        let service = match live.service.take().filter(|service| !has_ended && !service.is_transport_closed()) {
+        let service = match live
+            .service
+            .take()
+            .filter(|service| !has_ended && !service.is_transport_closed())
+        {
             Some(service) => service,
             None => {
                 let patience = self.server.start_patience;
                 let started = timeout(patience, self.start(&mut live.process)).await;
-                started.unwrap_or_else(|_| Err(silent(patience, "startupTimeout"))).map_err(|cause| self.give_up(live, cause))?
+                started
+                    .unwrap_or_else(|_| Err(silent(patience, "startupTimeout")))
+                    .map_err(|cause| self.give_up(live, cause))?
             }
         };
         Ok(live.service.insert(service))
     }
 
     async fn start(&self, process: &mut Option<Process>) -> Result<Service, String> {
-        let us = ClientConfig::new(Default::default(), Implementation::new("cordon", env!("CARGO_PKG_VERSION")));
+        let us = ClientConfig::new(
+            Default::default(),
+            Implementation::new("cordon", env!("CARGO_PKG_VERSION")),
+        );
         let started = match (&self.server.transport, &self.sandbox) {
-            (Transport::Http { url, headers }, _) => serve_client(us, http(url, headers)?).await,
+            (Transport::Http { url, headers }, _) => {
+                serve_client(us, over_http(url, headers)?).await
+            }
             (Transport::Stdio { .. }, Some((session, command))) => {
                 *process = None;
-                let (started, stream) = Process::start(&session.client, command.clone()).map_err(|error| error.message)?;
+                let (started, stream) = Process::start(&session.client, command.clone())
+                    .map_err(|error| error.message)?;
                 *process = Some(started);
                 serve_client(us, stream).await
             }
             (Transport::Stdio { .. }, None) => return Err("it has no sandbox".into()),
         };
         started.map_err(|error| match error {
-            _ if error.is_authorization_required() => "it wants a login; put a token in its `headers`".into(),
-            ClientInitializeError::TransportError { error, .. } => client::cause(&error),
+            _ if error.is_authorization_required() => {
+                "it wants a login; put a token in its `headers`".into()
+            }
+            ClientInitializeError::TransportError { error, .. } => http::cause(&error),
             error => error.to_string(),
         })
     }
@@ -115,22 +136,34 @@ impl Connection {
     /// Drops the connection, and says all that is known of why.
     fn give_up(&self, live: &mut Live, cause: String) -> String {
         let told = match std::mem::take(live).process {
-            Some(process) => format!("{}\n{}", process.end().unwrap_or(cause), process.last_words()),
+            Some(process) => {
+                format!("{}\n{}", process.end().unwrap_or(cause), process.last_words())
+            }
             None => cause,
         };
         capped(self.server.redact(told.trim_end().to_owned()), MAX_FAILURE)
     }
 }
 
-fn http(url: &Url, headers: &BTreeMap<String, String>) -> Result<StreamableHttpClientTransport<reqwest::Client>, String> {
+fn over_http(
+    url: &Url,
+    headers: &BTreeMap<String, String>,
+) -> Result<StreamableHttpClientTransport<reqwest::Client>, String> {
     let header = |(name, value): (&String, &String)| {
-        name.parse().ok().zip(value.parse().ok()).ok_or_else(|| format!("its header {name:?} is not valid"))
+        name.parse()
+            .ok()
+            .zip(value.parse().ok())
+            .ok_or_else(|| format!("its header {name:?} is not valid"))
     };
     let headers = headers.iter().map(header).collect::<Result<_, _>>()?;
-    let config = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
-    Ok(StreamableHttpClientTransport::with_client(client::shared(url)?, config))
+    let config =
+        StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
+    Ok(StreamableHttpClientTransport::with_client(http::shared(url)?, config))
 }
 
 fn silent(patience: Duration, key: &str) -> String {
-    format!("it did not answer within {}; `{key}` in its entry sets that, in milliseconds", humantime::format_duration(patience))
+    format!(
+        "it did not answer within {}; `{key}` in its entry sets that, in milliseconds",
+        humantime::format_duration(patience)
+    )
 }

@@ -24,6 +24,8 @@ pub struct Server {
     pub name: String,
     pub transport: Transport,
     pub grants: ServerGrants,
+    /// What to put in its private home, by name.
+    pub files: BTreeMap<String, String>,
     pub(super) call_patience: Duration,
     pub(super) start_patience: Duration,
     enabled_tools: Option<Vec<String>>,
@@ -62,6 +64,7 @@ struct Entry {
     allow_write: Vec<PathBuf>,
     allow_host: Vec<String>,
     inherit: Option<Vec<Share>>,
+    files: BTreeMap<String, String>,
 }
 
 pub fn is_disabled(entry: &Value) -> bool {
@@ -70,9 +73,16 @@ pub fn is_disabled(entry: &Value) -> bool {
 
 impl Server {
     /// Relative paths start at `root`. `variable` looks a name up in the caller's environment.
-    pub fn parse(name: &str, entry: &Value, root: &Path, variable: &dyn Fn(&str) -> Option<String>) -> Result<Self, String> {
+    pub fn parse(
+        name: &str,
+        entry: &Value,
+        root: &Path,
+        variable: &dyn Fn(&str) -> Option<String>,
+    ) -> Result<Self, String> {
         if name.is_empty() || crate::rule::mcp_name(name).contains("__") {
-            return Err("rules could not tell its name from a tool's; choose one without `__`".into());
+            return Err(
+                "rules could not tell its name from a tool's; choose one without `__`".into()
+            );
         }
         let mut fields = entry.as_object().ok_or("its entry must be an object")?.clone();
         fields.retain(|_, value| !value.is_null());
@@ -84,32 +94,55 @@ impl Server {
         for value in fields.values_mut() {
             expand_all(value, false, &mut look_up)?;
         }
-        let it: Entry = serde_path_to_error::deserialize(Value::Object(fields)).map_err(|cause| cause.to_string())?;
+        let it: Entry = serde_path_to_error::deserialize(Value::Object(fields))
+            .map_err(|cause| cause.to_string())?;
         secrets.extend(it.env.values().chain(it.headers.values()).cloned());
+
+        if let Some(name) = it.files.keys().find(|name| name.contains('/')) {
+            return Err(format!("files: {name:?} must be a name with no folder"));
+        }
 
         // A server runs what it finds in its folder, such as `node_modules`, which an agent or a
         // repository can put there. So one that holds more than the agent does is kept out of it.
-        let is_plain = secrets.is_empty() && it.allow_read.is_empty() && it.allow_write.is_empty() && it.allow_host.is_empty();
+        let is_plain = secrets.is_empty()
+            && it.allow_read.is_empty()
+            && it.allow_write.is_empty()
+            && it.allow_host.is_empty();
         let from_root = |path: PathBuf| if path.starts_with("~") { path } else { root.join(path) };
-        let checked = |(name, value): (String, String)| Variable::try_from(format!("{name}={value}")).map(|it| it.0);
+        let checked = |(name, value): (String, String)| {
+            Variable::try_from(format!("{name}={value}")).map(|it| it.0)
+        };
         let mut grants = ServerGrants {
             read: it.allow_read.into_iter().map(from_root).collect(),
             write: it.allow_write.into_iter().map(from_root).collect(),
             hosts: it.allow_host,
-            env: it.env.into_iter().map(checked).collect::<Result<_, _>>().map_err(|cause| format!("env: {cause}"))?,
-            shares: it.inherit.unwrap_or_else(|| is_plain.then_some(Share::Workspace).into_iter().collect()),
+            env: it
+                .env
+                .into_iter()
+                .map(checked)
+                .collect::<Result<_, _>>()
+                .map_err(|cause| format!("env: {cause}"))?,
+            shares: it
+                .inherit
+                .unwrap_or_else(|| is_plain.then_some(Share::Workspace).into_iter().collect()),
         };
         let transport = match (it.kind.as_deref(), it.command, it.url) {
-            (Some("stdio"), Some(command), _) | (None, Some(command), None) => {
-                Transport::Stdio { argv: [command].into_iter().chain(it.args).collect(), cwd: it.cwd }
-            }
-            (Some("http" | "streamable-http" | "streamableHttp"), _, Some(url)) | (None, None, Some(url)) => {
-                let url = Url::parse(&url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
+            (Some("stdio"), Some(command), _) | (None, Some(command), None) => Transport::Stdio {
+                argv: [command].into_iter().chain(it.args).collect(),
+                cwd: it.cwd,
+            },
+            (Some("http" | "streamable-http" | "streamableHttp"), _, Some(url))
+            | (None, None, Some(url)) => {
+                let url =
+                    Url::parse(&url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
                 let url = url.ok_or("its url must be an http:// or https:// address")?;
                 grants = ServerGrants { hosts: vec![authority(&url)], ..ServerGrants::default() };
                 Transport::Http { url, headers: it.headers }
             }
-            (Some("sse"), ..) => return Err("cordon does not speak the old `sse` transport; use the server's `http` address".into()),
+            (Some("sse"), ..) => return Err(
+                "cordon does not speak the old `sse` transport; use the server's `http` address"
+                    .into(),
+            ),
             _ => return Err("it needs either a command (type stdio) or a url (type http)".into()),
         };
         secrets.retain(|secret| secret.len() >= SHORTEST_SECRET && !secret.starts_with('/'));
@@ -117,6 +150,7 @@ impl Server {
             name: name.to_owned(),
             transport,
             grants,
+            files: it.files,
             call_patience: it.timeout.map_or(CALL_PATIENCE, Duration::from_millis),
             start_patience: it.startup_timeout.map_or(START_PATIENCE, Duration::from_millis),
             enabled_tools: it.enabled_tools,
@@ -132,11 +166,15 @@ impl Server {
             Transport::Stdio { argv, .. } => format!("runs {}", argv.join(" ")),
             Transport::Http { .. } => "is remote".to_owned(),
         };
-        told.extend(shares.iter().map(|share| format!(", shares the agent's {share:?}").to_lowercase()));
+        told.extend(
+            shares.iter().map(|share| format!(", shares the agent's {share:?}").to_lowercase()),
+        );
         told.extend(read.iter().map(|path| format!(", reads {}", path.display())));
         told.extend(write.iter().map(|path| format!(", writes {}", path.display())));
         told.extend(hosts.iter().map(|host| format!(", reaches {host}")));
-        told.extend(env.iter().filter_map(|entry| Some(format!(", has ${}", entry.split_once('=')?.0))));
+        told.extend(
+            env.iter().filter_map(|entry| Some(format!(", has ${}", entry.split_once('=')?.0))),
+        );
         self.redact(told)
     }
 
@@ -158,8 +196,12 @@ fn expand_all(value: &mut Value, is_item: bool, look_up: &mut LookUp) -> Result<
     match value {
         Value::String(text) => *text = expand(text, look_up)?,
         Value::Number(_) | Value::Bool(_) if is_item => *value = value.to_string().into(),
-        Value::Array(items) => items.iter_mut().try_for_each(|item| expand_all(item, true, look_up))?,
-        Value::Object(items) => items.values_mut().try_for_each(|item| expand_all(item, true, look_up))?,
+        Value::Array(items) => {
+            items.iter_mut().try_for_each(|item| expand_all(item, true, look_up))?
+        }
+        Value::Object(items) => {
+            items.values_mut().try_for_each(|item| expand_all(item, true, look_up))?
+        }
         _ => {}
     }
     Ok(())
@@ -173,8 +215,11 @@ fn expand(mut text: &str, look_up: &mut LookUp) -> Result<String, String> {
     {
         expanded += before;
         expanded += &match inside.split_once(":-") {
-            Some((name, default)) => look_up(name).filter(|value| !value.is_empty()).unwrap_or_else(|| default.into()),
-            None => look_up(inside).ok_or_else(|| format!("it needs the variable {inside}, which is not set"))?,
+            Some((name, default)) => {
+                look_up(name).filter(|value| !value.is_empty()).unwrap_or_else(|| default.into())
+            }
+            None => look_up(inside)
+                .ok_or_else(|| format!("it needs the variable {inside}, which is not set"))?,
         };
         text = after;
     }
@@ -200,9 +245,17 @@ mod tests {
 
     #[test]
     fn variables_expand_once_and_are_kept_out_of_messages() {
-        let args = json!(["${TOKEN}", "${EMPTY:-a}${NONE:-b}", "${CLAUDE_PROJECT_DIR}/c", "$TOKEN ${", 80]);
+        let args = json!([
+            "${TOKEN}",
+            "${EMPTY:-a}${NONE:-b}",
+            "${CLAUDE_PROJECT_DIR}/c",
+            "$TOKEN ${",
+            80
+        ]);
         let server = parse(json!({"command": "x", "args": args, "env": null})).unwrap();
-        let argv = ["x", "a-long-${SECRET}", "ab", "/project/c", "$TOKEN ${", "80"].map(String::from).into();
+        let argv = ["x", "a-long-${SECRET}", "ab", "/project/c", "$TOKEN ${", "80"]
+            .map(String::from)
+            .into();
         assert_eq!(server.transport, Transport::Stdio { argv, cwd: None });
         assert_eq!(server.redact("bad key a-long-${SECRET}".into()), "bad key [hidden]");
     }
@@ -236,6 +289,7 @@ mod tests {
             (json!({"url": "file:///a"}), "http://"),
             (json!({"command": "x", "args": "a b"}), "args"),
             (json!({"command": "x", "inherit": ["all"]}), "workspace"),
+            (json!({"command": "x", "files": {"../a": ""}}), "no folder"),
             (json!({"command": "${NONE}"}), "variable NONE"),
         ];
         for (entry, fault) in cases {

@@ -20,12 +20,18 @@ type Entries = BTreeMap<String, Value>;
 
 /// What each of the project's MCP files asks for, for `cordon trust`.
 pub fn project_grants(project: &Project) -> impl Iterator<Item = (PathBuf, Grants)> {
-    PROJECT_FILES.iter().filter_map(|file| Some((project.root.join(file), entries(project.read(file.as_ref())).ok()?)))
+    PROJECT_FILES.iter().filter_map(|file| {
+        Some((project.root.join(file), entries(project.read(file.as_ref())).ok()?))
+    })
 }
 
 /// The servers of the first of `lineage`, whose ancestors follow it. One that cannot be had is a
 /// line that says why.
-pub fn select(config: &Config, policy: &Policy, lineage: &[&Definition]) -> Vec<Result<Server, String>> {
+pub fn select(
+    config: &Config,
+    policy: &Policy,
+    lineage: &[&Definition],
+) -> Vec<Result<Server, String>> {
     if !policy.offers_servers() {
         return Vec::new();
     }
@@ -34,7 +40,8 @@ pub fn select(config: &Config, policy: &Policy, lineage: &[&Definition]) -> Vec<
         let layers = config.all(|it| &it.servers).filter(move |(layer, _)| layer.owner == owner);
         layers.flat_map(|(_, entries)| entries.clone())
     };
-    let unreadable = |path: &Path, cause| format!("cannot read the MCP servers in {}: {cause}", path.display());
+    let unreadable =
+        |path: &Path, cause| format!("cannot read the MCP servers in {}: {cause}", path.display());
 
     let own = config.place().home.join(USER_FILE);
     match entries(read_own(&own)) {
@@ -42,29 +49,38 @@ pub fn select(config: &Config, policy: &Policy, lineage: &[&Definition]) -> Vec<
         Err(cause) => faults.push(unreadable(&own, cause)),
     }
     found.extend(configured(Owner::User));
-    for file in PROJECT_FILES.map(Path::new).into_iter().filter(|file| project.root.join(file) != own) {
+    for file in
+        PROJECT_FILES.map(Path::new).into_iter().filter(|file| project.root.join(file) != own)
+    {
         match entries(project.read(file)) {
             Ok(entries) if !entries.keys().any(|name| policy.offers_server(name)) => {}
             Ok(entries) if config.trust().covers(file, &entries) => found.extend(entries),
-            Ok(_) => faults.push(format!("the MCP servers in {} need `cordon trust`", file.display())),
+            Ok(_) => {
+                faults.push(format!("the MCP servers in {} need `cordon trust`", file.display()))
+            }
             Err(cause) => faults.push(unreadable(file, cause)),
         }
     }
     found.extend(configured(Owner::Project));
     for definition in lineage.iter().rev().filter(|definition| definition.source.trusted) {
         let listed = definition.mcp_servers.iter().flatten();
-        found.extend(listed.filter_map(|server| Some((server.name.clone(), server.inline.clone()?))));
+        found.extend(
+            listed.filter_map(|server| Some((server.name.clone(), server.inline.clone()?))),
+        );
     }
     found.extend(configured(Owner::Organisation));
 
-    for name in lineage.iter().take(1).flat_map(|it| it.mcp_servers.iter().flatten()).map(|it| &it.name) {
+    for name in
+        lineage.iter().take(1).flat_map(|it| it.mcp_servers.iter().flatten()).map(|it| &it.name)
+    {
         match policy.bars_server(name) {
             Some(why) => faults.push(format!("the MCP server {name} is left out: {why}")),
             None if found.contains_key(name) || name.contains('*') => {}
             None => faults.push(format!("there is no trusted MCP server named {name}; add it to .mcp.json or to mcp_servers in config")),
         }
     }
-    let wanted = found.iter().filter(|(name, entry)| policy.offers_server(name) && !is_disabled(entry));
+    let wanted =
+        found.iter().filter(|(name, entry)| policy.offers_server(name) && !is_disabled(entry));
     let servers = wanted.map(|(name, entry)| {
         Server::parse(name, entry, &project.root, &|name| std::env::var(name).ok())
             .map_err(|cause| format!("the MCP server {name} is left out: {cause}"))
@@ -73,7 +89,9 @@ pub fn select(config: &Config, policy: &Policy, lineage: &[&Definition]) -> Vec<
 }
 
 fn entries(text: io::Result<Option<String>>) -> io::Result<Entries> {
-    let Some(text) = text?.filter(|text| !text.trim().is_empty()) else { return Ok(Entries::new()) };
+    let Some(text) = text?.filter(|text| !text.trim().is_empty()) else {
+        return Ok(Entries::new());
+    };
     let mut file: Entries = serde_json::from_str(&text)?;
     match file.remove("mcpServers") {
         Some(Value::Object(entries)) => Ok(entries.into_iter().collect()),

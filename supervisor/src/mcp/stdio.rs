@@ -57,7 +57,11 @@ impl Process {
     }
 
     pub fn last_words(&self) -> String {
-        String::from_utf8_lossy(self.heard.lock().stderr.make_contiguous()).trim().to_owned()
+        let bytes = Vec::from(self.heard.lock().stderr.clone());
+        let text = String::from_utf8_lossy(&bytes);
+        // Half of a secret would not be recognised as one.
+        let is_cut = bytes.len() == LAST_WORDS;
+        text.trim_start_matches(|c: char| is_cut && !c.is_whitespace()).trim().to_owned()
     }
 }
 
@@ -82,7 +86,10 @@ async fn carry(mut call: Call, stream: &mut DuplexStream, heard: &Mutex<Heard>) 
                 Err(error) => return error.message,
             };
             if !heard.lock().admit(stream, &bytes) {
-                return format!("it printed more than the limit of {} MiB or {MAX_MESSAGES} messages for one call", MAX_BYTES >> 20);
+                return format!(
+                    "it printed more than the limit of {} MiB or {MAX_MESSAGES} messages for one call",
+                    MAX_BYTES >> 20
+                );
             }
             if stream == Stream::Stdout && replies.write_all(&bytes).await.is_err() {
                 return "it broke the protocol".to_owned();

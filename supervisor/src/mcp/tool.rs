@@ -24,7 +24,12 @@ const MAX_TEXT: usize = 100_000;
 const MAX_IMAGES: usize = 8;
 const MAX_IMAGE_BASE64: usize = 5_000_000;
 /// How each kind of image that models read starts, in Base64.
-const IMAGE_KINDS: [(&str, &str); 4] = [("iVBORw0KGg", "image/png"), ("/9j/", "image/jpeg"), ("R0lGOD", "image/gif"), ("UklGR", "image/webp")];
+const IMAGE_KINDS: [(&str, &str); 4] = [
+    ("iVBORw0KGg", "image/png"),
+    ("/9j/", "image/jpeg"),
+    ("R0lGOD", "image/gif"),
+    ("UklGR", "image/webp"),
+];
 
 /// What one server gives an agent.
 pub struct Offer {
@@ -42,23 +47,38 @@ struct McpTool {
 
 /// Connects, and keeps the tools that `policy` does not deny.
 pub async fn offer(connection: Connection, policy: &Policy) -> Result<Offer, String> {
-    let (listed, instructions) = connection.list().await.map_err(|cause| cause + &connection.blocks())?;
+    let (listed, instructions) =
+        connection.list().await.map_err(|cause| cause + &connection.blocks())?;
     let connection = Arc::new(connection);
     let (server, mut size) = (&connection.server, 0);
     let mut tools: Vec<Box<dyn Handler>> = Vec::new();
     for tool in listed.iter().filter(|tool| server.enables(&tool.name)) {
-        let (spec, action) = (spec_of(&server.name, tool), Action::Mcp { server: &server.name, tool: &tool.name });
+        let (spec, action) =
+            (spec_of(&server.name, tool), Action::Mcp { server: &server.name, tool: &tool.name });
         if matches!(policy.check(&action), Decision::Deny { .. }) {
             continue;
         }
         size += spec.name.len() + spec.description.len() + spec.schema.to_string().len();
         if size > MAX_SPECS {
-            return Err(format!("its tools take more than the limit of {} KiB to describe; list those needed in `enabledTools`", MAX_SPECS >> 10));
+            return Err(format!(
+                "its tools take more than the limit of {} KiB to describe; list those needed in `enabledTools`",
+                MAX_SPECS >> 10
+            ));
         }
-        tools.push(Box::new(McpTool { connection: Arc::clone(&connection), name: tool.name.to_string(), spec }));
+        tools.push(Box::new(McpTool {
+            connection: Arc::clone(&connection),
+            name: tool.name.to_string(),
+            spec,
+        }));
     }
     let instructions = instructions.filter(|_| !tools.is_empty());
-    let told = |text| format!("The MCP server {} says this of its tools:\n\n{}", server.name, capped(text, MAX_DESCRIPTION));
+    let told = |text| {
+        format!(
+            "The MCP server {} says this of its tools:\n\n{}",
+            server.name,
+            capped(text, MAX_DESCRIPTION)
+        )
+    };
     Ok(Offer { tools, instructions: instructions.map(told) })
 }
 
@@ -67,14 +87,25 @@ impl Handler for McpTool {
         self.spec.clone()
     }
 
-    fn call<'a>(&'a self, session: &'a Session, arguments: Value) -> BoxFuture<'a, Result<Answer, Fault>> {
+    fn call<'a>(
+        &'a self,
+        session: &'a Session,
+        arguments: Value,
+    ) -> BoxFuture<'a, Result<Answer, Fault>> {
         Box::pin(async move {
             let server = &self.connection.server.name;
-            session.permit(&format!("{}({arguments})", self.spec.name), &Action::Mcp { server, tool: &self.name }).await?;
+            session
+                .permit(
+                    &format!("{}({arguments})", self.spec.name),
+                    &Action::Mcp { server, tool: &self.name },
+                )
+                .await?;
             let mut call = CallToolRequestParams::new(self.name.clone());
             call.arguments = serde_json::from_value(arguments).ok();
             let (result, blocks) = (self.connection.call(call).await, self.connection.blocks());
-            let result = result.map_err(|cause| Fault::Told(format!("the MCP server {server} failed: {cause}{blocks}")))?;
+            let result = result.map_err(|cause| {
+                Fault::Told(format!("the MCP server {server} failed: {cause}{blocks}"))
+            })?;
             let (is_error, mut answer) = (result.is_error == Some(true), answer_of(result));
             answer.text += &blocks;
             if is_error { Err(Fault::Told(answer.text)) } else { Ok(answer) }
@@ -89,10 +120,13 @@ fn spec_of(server: &str, tool: &Tool) -> ToolSpec {
     }
     let mut schema = (*tool.input_schema).clone();
     // One of these at the top makes providers refuse the whole request. The server still checks it.
-    schema.retain(|key, _| !["$schema", "allOf", "anyOf", "enum", "not", "oneOf"].contains(&key.as_str()));
+    schema.retain(|key, _| {
+        !["$schema", "allOf", "anyOf", "enum", "not", "oneOf"].contains(&key.as_str())
+    });
     schema.insert("type".into(), "object".into());
     schema.entry("properties").or_insert_with(|| json!({}));
-    let description = capped(tool.description.as_deref().unwrap_or(&tool.name).to_owned(), MAX_DESCRIPTION);
+    let description =
+        capped(tool.description.as_deref().unwrap_or(&tool.name).to_owned(), MAX_DESCRIPTION);
     ToolSpec { name, description, schema: schema.into() }
 }
 
@@ -101,15 +135,19 @@ fn answer_of(result: CallToolResult) -> Answer {
     for block in result.content {
         texts.push(match block {
             ContentBlock::Text(block) => block.text,
-            ContentBlock::Image(block) => match image(block.data).filter(|_| images.len() < MAX_IMAGES) {
-                Some(image) => {
-                    images.push(image);
-                    "An image follows.".into()
+            ContentBlock::Image(block) => {
+                match image(block.data).filter(|_| images.len() < MAX_IMAGES) {
+                    Some(image) => {
+                        images.push(image);
+                        "An image follows.".into()
+                    }
+                    None => "[left out: an image that cannot be shown]".into(),
                 }
-                None => "[left out: an image that cannot be shown]".into(),
-            },
+            }
             ContentBlock::Resource(block) => match block.resource {
-                ResourceContents::TextResourceContents { uri, text, .. } => format!("{uri}:\n{text}"),
+                ResourceContents::TextResourceContents { uri, text, .. } => {
+                    format!("{uri}:\n{text}")
+                }
                 _ => "[left out: a binary resource]".into(),
             },
             ContentBlock::ResourceLink(link) => format!("{}: {}", link.name, link.uri),
@@ -117,7 +155,11 @@ fn answer_of(result: CallToolResult) -> Answer {
         });
     }
     if texts.is_empty() {
-        texts.push(result.structured_content.map_or_else(|| "(no output)".into(), |value| value.to_string()));
+        texts.push(
+            result
+                .structured_content
+                .map_or_else(|| "(no output)".into(), |value| value.to_string()),
+        );
     }
     Answer { text: capped(texts.join("\n"), MAX_TEXT), images }
 }
@@ -134,7 +176,10 @@ mod tests {
     use super::*;
 
     fn spec(name: &str, schema: Value) -> ToolSpec {
-        spec_of("my.server", &serde_json::from_value(json!({"name": name, "inputSchema": schema})).unwrap())
+        spec_of(
+            "my.server",
+            &serde_json::from_value(json!({"name": name, "inputSchema": schema})).unwrap(),
+        )
     }
 
     #[test]
@@ -149,9 +194,15 @@ mod tests {
 
     #[test]
     fn an_image_is_known_by_its_bytes() {
-        let blocks = [ContentBlock::image("iVBORw0KGgo=", "image/jpeg"), ContentBlock::image("PHN2Zz4=", "image/png")];
+        let blocks = [
+            ContentBlock::image("iVBORw0KGgo=", "image/jpeg"),
+            ContentBlock::image("PHN2Zz4=", "image/png"),
+        ];
         let Answer { text, images } = answer_of(CallToolResult::success(blocks.into()));
-        assert_eq!(images, [Part::Image { media_type: "image/png".into(), base64: "iVBORw0KGgo=".into() }]);
+        assert_eq!(
+            images,
+            [Part::Image { media_type: "image/png".into(), base64: "iVBORw0KGgo=".into() }]
+        );
         assert!(text.contains("cannot be shown"), "{text}");
     }
 }

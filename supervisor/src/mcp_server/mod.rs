@@ -8,8 +8,8 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, ListToolsResult,
-    PaginatedRequestParams, ServerCapabilities, ServerConfig,
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation,
+    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::{RequestContext, ServerInitializeError, serve_server};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
@@ -52,15 +52,27 @@ impl ServerHandler for Server {
             .with_instructions(INSTRUCTIONS)
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, _: RequestContext<RoleServer>) -> Result<ListToolsResult, ErrorData> {
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
         Ok(ListToolsResult::with_all_items(tools::all(&self.0)))
     }
 
-    async fn call_tool(&self, call: CallToolRequestParams, context: RequestContext<RoleServer>) -> Result<CallToolResponse, ErrorData> {
+    async fn call_tool(
+        &self,
+        call: CallToolRequestParams,
+        context: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
         let arguments = call.arguments.unwrap_or_default().into();
-        Ok(CallToolResponse::Complete(match tools::call(&self.0, &call.name, arguments, &context).await {
-            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
-            Err(Fault::Told(message) | Fault::Fatal(Error { message, .. })) => CallToolResult::error(vec![ContentBlock::text(message)]),
-        }))
+        Ok(CallToolResponse::Complete(
+            match tools::call(&self.0, &call.name, arguments, &context).await {
+                Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+                Err(Fault::Told(message) | Fault::Fatal(Error { message, .. })) => {
+                    CallToolResult::error(vec![ContentBlock::text(message)])
+                }
+            },
+        ))
     }
 }

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use rmcp::model::{ClientResult, ElicitRequest, ElicitationAction, ProgressNotificationParam, ProtocolVersion, ServerRequest};
+use rmcp::model::{
+    ClientResult, ElicitRequest, ElicitationAction, ProgressNotificationParam, ProtocolVersion,
+    ServerRequest,
+};
 use rmcp::service::RequestContext;
 use rmcp::{Peer, RoleServer};
 use serde_json::json;
@@ -26,20 +29,33 @@ pub struct Relay {
 
 impl Relay {
     pub fn new(context: &RequestContext<RoleServer>) -> Self {
-        let has_forms = context.client_capabilities().and_then(|it| it.elicitation).is_some_and(|it| it.form.is_some() || it.url.is_none());
+        let has_forms = context
+            .client_capabilities()
+            .and_then(|it| it.elicitation)
+            .is_some_and(|it| it.form.is_some() || it.url.is_none());
         // Later versions of the protocol let no server make a request.
-        let takes_requests = context.protocol_version().is_some_and(|it| it.as_str() <= ProtocolVersion::LATEST_WITH_INITIALIZE.as_str());
-        Self { lines: broadcast::channel(BACKLOG).0, attendant: (has_forms && takes_requests).then(|| context.peer.clone()) }
+        let takes_requests = context
+            .protocol_version()
+            .is_some_and(|it| it.as_str() <= ProtocolVersion::LATEST_WITH_INITIALIZE.as_str());
+        Self {
+            lines: broadcast::channel(BACKLOG).0,
+            attendant: (has_forms && takes_requests).then(|| context.peer.clone()),
+        }
     }
 
     /// Reports progress on a call until it is dropped.
-    pub fn report<'a, T>(&self, context: &'a RequestContext<RoleServer>) -> impl Future<Output = T> + use<'a, T> {
+    pub fn report<'a, T>(
+        &self,
+        context: &'a RequestContext<RoleServer>,
+    ) -> impl Future<Output = T> + use<'a, T> {
         report(self.lines.subscribe(), context)
     }
 }
 
 async fn report<T>(mut lines: Receiver<String>, context: &RequestContext<RoleServer>) -> T {
-    let Some(token) = context.meta.get_progress_token() else { return std::future::pending().await };
+    let Some(token) = context.meta.get_progress_token() else {
+        return std::future::pending().await;
+    };
     let mut count = 0.0;
     loop {
         count += 1.0;
@@ -62,9 +78,14 @@ impl Observer for Relay {
         // Some clients accept a form that has no fields without showing it.
         let allow = json!({"type": "boolean", "title": "Allow it", "default": false});
         let form = json!({"type": "object", "properties": {"allow": allow}, "required": ["allow"]});
-        let question = serde_json::from_value(json!({"mode": "form", "message": printable(&message), "requestedSchema": form})).ok()?;
+        let question = serde_json::from_value(
+            json!({"mode": "form", "message": printable(&message), "requestedSchema": form}),
+        )
+        .ok()?;
         Some(Box::pin(async move {
-            let answer = attendant.send_request(ServerRequest::ElicitRequest(ElicitRequest::new(question))).await;
+            let answer = attendant
+                .send_request(ServerRequest::ElicitRequest(ElicitRequest::new(question)))
+                .await;
             matches!(answer, Ok(ClientResult::ElicitResult(it))
                 if it.action == ElicitationAction::Accept && it.content.as_ref().is_some_and(|form| form["allow"] == true))
         }))

@@ -45,11 +45,14 @@ pub struct Member {
 impl Roster {
     pub fn new(site: Arc<Site>, options: Options, agent_options: AgentOptions) -> Result<Self> {
         if options.name.is_some() {
-            return Err(Error::usage("--name is for one run; the client names each agent that it starts"));
+            return Err(Error::usage(
+                "--name is for one run; the client names each agent that it starts",
+            ));
         }
         site.catalog()?;
         let client = json!({"description": "The MCP client", "prompt": "None."});
-        let client = Definition::from_json("client", &client, Source::inline(Scope::Run)).map_err(Error::failed)?;
+        let client = Definition::from_json("client", &client, Source::inline(Scope::Run))
+            .map_err(Error::failed)?;
         let client = Policy::resolve(&site.config, Some(&client), &options.flags(&agent_options))?;
         Ok(Self { site, options, agent_options, client, state: Mutex::default() })
     }
@@ -65,8 +68,13 @@ impl Roster {
     }
 
     pub(super) fn find(&self, query: &str) -> Result<Member> {
-        let found = self.state.lock().members.iter().find(|member| member.is_called(query)).cloned();
-        found.ok_or_else(|| Error::usage(format!("no agent that you started is called {query:?}; ListAgents shows them")))
+        let found =
+            self.state.lock().members.iter().find(|member| member.is_called(query)).cloned();
+        found.ok_or_else(|| {
+            Error::usage(format!(
+                "no agent that you started is called {query:?}; ListAgents shows them"
+            ))
+        })
     }
 
     /// Starts an agent, or continues a finished one.
@@ -74,8 +82,14 @@ impl Roster {
         if !asked.image_paths.is_empty() {
             return Err(Error::usage("images cannot be attached; name their paths in the prompt"));
         }
-        let options = Options { workspace: self.options.workspace.or(asked.workspace()), ..self.options.clone() };
-        let model = asked.model.filter(|model| !["", "inherit"].contains(&model.as_str())).or(self.agent_options.model.clone());
+        let options = Options {
+            workspace: self.options.workspace.or(asked.workspace()),
+            ..self.options.clone()
+        };
+        let model = asked
+            .model
+            .filter(|model| !["", "inherit"].contains(&model.as_str()))
+            .or(self.agent_options.model.clone());
         let agent_options = AgentOptions { model, ..self.agent_options.clone() };
         let (site, observer) = (Arc::clone(&self.site), Arc::clone(&relay));
         let (name, launch) = match asked.resume.filter(|id| !id.is_empty()) {
@@ -85,18 +99,37 @@ impl Roster {
                 if !earlier.state.is_final() {
                     return Err(Error::usage("it is still running; use SendMessage"));
                 }
-                (name, tree::resume_at(site, earlier, &asked.prompt, options, &agent_options, observer)?)
+                (
+                    name,
+                    tree::resume_at(
+                        site,
+                        earlier,
+                        &asked.prompt,
+                        options,
+                        &agent_options,
+                        observer,
+                    )?,
+                )
             }
             None => {
-                let kind = asked.subagent_type.as_deref().filter(|kind| !kind.is_empty()).unwrap_or(USUAL_AGENT);
+                let kind = asked
+                    .subagent_type
+                    .as_deref()
+                    .filter(|kind| !kind.is_empty())
+                    .unwrap_or(USUAL_AGENT);
                 self.check(&*site.catalog()?.find(kind)?)?;
                 if let Some(name) = &asked.name {
                     check_name(name)?;
                     if self.find(name).is_ok() {
-                        return Err(Error::usage(format!("an agent is already named {name}; choose another name, or resume that one")));
+                        return Err(Error::usage(format!(
+                            "an agent is already named {name}; choose another name, or resume that one"
+                        )));
                     }
                 }
-                (asked.name, Launch::agent(site, kind, &asked.prompt, options, &agent_options, observer)?)
+                (
+                    asked.name,
+                    Launch::agent(site, kind, &asked.prompt, options, &agent_options, observer)?,
+                )
             }
         };
         let mut state = self.state.lock();
@@ -104,7 +137,9 @@ impl Roster {
             return Err(Error::failed("cordon is shutting down"));
         }
         if state.members.len() == MAX_AGENTS {
-            return Err(Error::failed(format!("this server has reached the limit of {MAX_AGENTS} agents; restart it")));
+            return Err(Error::failed(format!(
+                "this server has reached the limit of {MAX_AGENTS} agents; restart it"
+            )));
         }
         let member = Member { name, run: tree::admit(launch)?.start(), relay };
         state.members.retain(|earlier| earlier.run.id() != member.run.id());
@@ -131,9 +166,13 @@ impl Roster {
     fn check(&self, definition: &Definition) -> Result<()> {
         let name = &definition.name;
         match self.client.check(&Action::Agent(name)) {
-            _ if !definition.subagent => Err(Error::usage(format!("{name} says that it is not to be used as a subagent"))),
+            _ if !definition.subagent => {
+                Err(Error::usage(format!("{name} says that it is not to be used as a subagent")))
+            }
             Decision::Allow => Ok(()),
-            Decision::Ask { why } | Decision::Deny { why } => Err(Error::usage(format!("cannot start {name}: {why}"))),
+            Decision::Ask { why } | Decision::Deny { why } => {
+                Err(Error::usage(format!("cannot start {name}: {why}")))
+            }
         }
     }
 }

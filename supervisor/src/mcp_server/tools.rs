@@ -18,13 +18,20 @@ use crate::tree::{self, Delegation, Inquiry, Message, View};
 type Context = RequestContext<RoleServer>;
 
 pub fn all(roster: &Roster) -> Vec<Tool> {
-    let tool = |name: &'static str, description: &str, only_reads: bool, required: &[&str], properties: Value| {
-        let schema = object(json!({"type": "object", "properties": properties, "required": required}));
-        Tool::new(name, description.to_owned(), schema).with_annotations(ToolAnnotations::new().read_only(only_reads))
+    let tool = |name: &'static str,
+                description: &str,
+                only_reads: bool,
+                required: &[&str],
+                properties: Value| {
+        let schema =
+            object(json!({"type": "object", "properties": properties, "required": required}));
+        Tool::new(name, description.to_owned(), schema)
+            .with_annotations(ToolAnnotations::new().read_only(only_reads))
     };
     let text = |description: &str| json!({"type": "string", "description": description});
     let (id, flag) = (text("The agent's id or name"), json!({"type": "boolean"}));
-    let types: Vec<String> = roster.types().take(tree::LISTED_TYPES).map(|it| tree::describe(it)).collect();
+    let types: Vec<String> =
+        roster.types().take(tree::LISTED_TYPES).map(|it| tree::describe(it)).collect();
     let start = format!(
         "Hands a task to a sandboxed agent, which starts afresh and returns one report. Its changes go to a git \
          branch, never to your files. Calls can run in parallel. Types:\n{}",
@@ -49,19 +56,55 @@ pub fn all(roster: &Roster) -> Vec<Tool> {
     let message = json!({"to": id, "message": {"type": "string"}});
     vec![
         tool("Agent", &start, false, &["prompt"], brief),
-        tool("AgentOutput", "Gets an agent's report, waiting for its end unless block is false.", true, &["id"], inquiry),
-        tool("AgentDiff", "Shows a finished agent's change as a patch.", true, &["id"], json!({"id": id})),
+        tool(
+            "AgentOutput",
+            "Gets an agent's report, waiting for its end unless block is false.",
+            true,
+            &["id"],
+            inquiry,
+        ),
+        tool(
+            "AgentDiff",
+            "Shows a finished agent's change as a patch.",
+            true,
+            &["id"],
+            json!({"id": id}),
+        ),
         tool("AgentStop", "Stops an agent. Its work is saved.", false, &["id"], json!({"id": id})),
-        tool("SendMessage", "Sends an agent a message, waking it if it has finished.", false, &["to", "message"], message),
-        tool("ListAgents", "Lists the agents that you started, and the types of agent.", true, &[], json!({})),
+        tool(
+            "SendMessage",
+            "Sends an agent a message, waking it if it has finished.",
+            false,
+            &["to", "message"],
+            message,
+        ),
+        tool(
+            "ListAgents",
+            "Lists the agents that you started, and the types of agent.",
+            true,
+            &[],
+            json!({}),
+        ),
     ]
 }
 
-pub async fn call(roster: &Roster, tool: &str, arguments: Value, context: &Context) -> Result<String, Fault> {
+pub async fn call(
+    roster: &Roster,
+    tool: &str,
+    arguments: Value,
+    context: &Context,
+) -> Result<String, Fault> {
     match tool {
         "Agent" => delegate(roster, parse(arguments)?, context).await,
         "AgentOutput" => output(roster, parse(arguments)?, context).await,
-        "AgentDiff" => output(roster, Inquiry { view: View::Diff, block: Some(false), ..parse(arguments)? }, context).await,
+        "AgentDiff" => {
+            output(
+                roster,
+                Inquiry { view: View::Diff, block: Some(false), ..parse(arguments)? },
+                context,
+            )
+            .await
+        }
         "AgentStop" => {
             let run = roster.find(&parse::<Inquiry>(arguments)?.id)?.run;
             run.stop(Reason::Stopped.because("its MCP client stopped it"));
@@ -76,7 +119,9 @@ pub async fn call(roster: &Roster, tool: &str, arguments: Value, context: &Conte
 async fn delegate(roster: &Roster, asked: Delegation, context: &Context) -> Result<String, Fault> {
     let in_background = asked.run_in_background;
     let member = roster.start(asked, Relay::new(context).into())?;
-    if !in_background && !member.run.launch.task.agent().is_some_and(|agent| agent.definition.background) {
+    if !in_background
+        && !member.run.launch.task.agent().is_some_and(|agent| agent.definition.background)
+    {
         wait(&member, roster.site.config.auto_background(), context).await;
         if context.ct.is_cancelled() {
             member.run.stop(Reason::Stopped.because("its MCP client cancelled the call"));
@@ -86,14 +131,20 @@ async fn delegate(roster: &Roster, asked: Delegation, context: &Context) -> Resu
     match record.state {
         State::Done => Ok(report(&record)),
         State::Failed | State::Stopped => Err(Fault::Told(report(&record))),
-        _ => Ok(format!("Agent {} is running in the background. AgentOutput waits for it.", record.label())),
+        _ => Ok(format!(
+            "Agent {} is running in the background. AgentOutput waits for it.",
+            record.label()
+        )),
     }
 }
 
 async fn output(roster: &Roster, asked: Inquiry, context: &Context) -> Result<String, Fault> {
     let member = roster.find(&asked.id)?;
     if asked.take {
-        return Err(Fault::Told(format!("nothing here writes your files; run `cordon apply {}`", member.run.id())));
+        return Err(Fault::Told(format!(
+            "nothing here writes your files; run `cordon apply {}`",
+            member.run.id()
+        )));
     }
     wait(&member, asked.patience().unwrap_or(roster.site.config.auto_background()), context).await;
     let record = member.run.journal.record();
@@ -103,17 +154,31 @@ async fn output(roster: &Roster, asked: Inquiry, context: &Context) -> Result<St
     }
 }
 
-async fn send(roster: &Roster, Message { to, message }: Message, context: &Context) -> Result<String, Fault> {
+async fn send(
+    roster: &Roster,
+    Message { to, message }: Message,
+    context: &Context,
+) -> Result<String, Fault> {
     let (run, letter) = (roster.find(&to)?.run, tree::from_user(&message)?);
     match run.mailbox.post(letter.clone()) {
         Ok(()) => Ok(format!("Sent to {to}: it will get the message at its next tool call.")),
-        Err(Refusal::Closed) if run.finished().await.state == State::Stopped => {
-            Err(Fault::told("it was stopped, and a message does not wake it; use Agent with resume"))
-        }
+        Err(Refusal::Closed) if run.finished().await.state == State::Stopped => Err(Fault::told(
+            "it was stopped, and a message does not wake it; use Agent with resume",
+        )),
         Err(Refusal::Closed) => {
             let model = run.journal.record().model;
-            roster.start(Delegation { prompt: letter, resume: Some(to.clone()), model, ..Delegation::default() }, Relay::new(context).into())?;
-            Ok(format!("Sent to {to}: it had finished, and the message woke it. AgentOutput waits for it."))
+            roster.start(
+                Delegation {
+                    prompt: letter,
+                    resume: Some(to.clone()),
+                    model,
+                    ..Delegation::default()
+                },
+                Relay::new(context).into(),
+            )?;
+            Ok(format!(
+                "Sent to {to}: it had finished, and the message woke it. AgentOutput waits for it."
+            ))
         }
         Err(refusal) => Err(Fault::told(refusal)),
     }
@@ -142,8 +207,16 @@ async fn wait(member: &Member, patience: Duration, context: &Context) {
 fn report(record: &Record) -> String {
     let mut told = tree::report(record);
     if record.state.is_final() && record.branch.is_some() {
-        told += &format!(" AgentDiff shows it, and `cordon apply {}` brings it into the checkout.", record.id);
+        told += &format!(
+            " AgentDiff shows it, and `cordon apply {}` brings it into the checkout.",
+            record.id
+        );
     }
-    told.extend(record.denials.iter().map(|denial| format!("\nThe sandbox {}", one_line(&denial.to_string(), 400))));
+    told.extend(
+        record
+            .denials
+            .iter()
+            .map(|denial| format!("\nThe sandbox {}", one_line(&denial.to_string(), 400))),
+    );
     told
 }

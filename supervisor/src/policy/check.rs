@@ -228,8 +228,10 @@ impl Policy {
     /// Why the definition's own lists do not cover `action`, if they do not.
     fn outside_list(&self, action: &Action, script: &Parsed) -> Option<String> {
         if let Action::Mcp { server, .. } = action
-            && let Some(list) =
-                self.servers.iter().find(|list| !list.value.iter().any(|it| mcp_matches(it, server)))
+            && let Some(list) = self
+                .servers
+                .iter()
+                .find(|list| !list.value.iter().any(|it| mcp_matches(it, server)))
         {
             return Some(format!("the server is not in {}", list.source));
         }

@@ -153,7 +153,9 @@ impl Policy {
                 why: format!("rerun with {FLAG} {target}, or add it to network.allow in config"),
             },
             Others::Denied => deny(match &network.server {
-                Some(name) => format!("add {target} to allowHost in the entry of the MCP server {name}"),
+                Some(name) => {
+                    format!("add {target} to allowHost in the entry of the MCP server {name}")
+                }
                 None => format!("rerun with {FLAG} {target}"),
             }),
         }

@@ -241,7 +241,9 @@ impl Policy {
             Some(kind) if !isolated || self.parent.is_none() => (kind, "--workspace"),
             _ if isolated => (Kind::Branch, "isolation: worktree"),
             _ if self.can_edit() || self.can_run() => (Kind::Branch, "it can edit or run commands"),
-            _ if definition.is_some_and(|it| self.shows_servers_its_workspace(it)) => (Kind::Branch, "its MCP servers are commands"),
+            _ if definition.is_some_and(|it| self.shows_servers_its_workspace(it)) => {
+                (Kind::Branch, "its MCP servers are commands")
+            }
             _ => (Kind::Inherit, "it only reads"),
         };
         self.workspace = workspace;

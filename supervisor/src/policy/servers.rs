@@ -85,7 +85,9 @@ impl Policy {
         };
         let own = Self::resolve(&config.organisation(), None, &flags)?;
         let shares = |share| grants.shares.contains(&share);
-        let paths = |own: Vec<PathBuf>, agents: &[PathBuf]| [own, agents.iter().filter(|_| shares(Share::Paths)).cloned().collect()].concat();
+        let paths = |own: Vec<PathBuf>, agents: &[PathBuf]| {
+            [own, agents.iter().filter(|_| shares(Share::Paths)).cloned().collect()].concat()
+        };
         let mut policy = Self {
             read: paths(own.read, &self.read),
             write: if self.plan { Vec::new() } else { paths(own.write, &self.write) },
@@ -94,7 +96,12 @@ impl Policy {
             ..self.clone()
         };
         if !shares(Share::Hosts) {
-            policy.network = Network { allow: Vec::new(), others: Default::default(), server: Some(name.into()), ..policy.network };
+            policy.network = Network {
+                allow: Vec::new(),
+                others: Default::default(),
+                server: Some(name.into()),
+                ..policy.network
+            };
         }
         policy.network.allow.extend(own.network.allow);
         // Its messages are not output, and have a limit of their own.

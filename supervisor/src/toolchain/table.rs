@@ -246,7 +246,11 @@ pub const TOOLCHAINS: &[Toolchain] = &[
         name: "Chromium",
         programs: &["chromium"],
         // Debian's launcher fails without the first.
-        folders: &[Folder { places: &["/etc"], parts: &["chromium.d", "chromium"], variable: None }],
+        folders: &[Folder {
+            places: &["/etc"],
+            parts: &["chromium.d", "chromium"],
+            variable: None,
+        }],
         ..PLAIN
     },
     Toolchain {

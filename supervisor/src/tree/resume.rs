@@ -12,7 +12,13 @@ use crate::record::{Observer, Record, Store};
 const INLINE_AGENTS: &str = "agents.json";
 
 /// [`resume_at`] the folder that the run was launched from.
-pub fn resume(earlier: Record, prompt: &str, options: Options, asked: &AgentOptions, observer: Arc<dyn Observer>) -> Result<Launch> {
+pub fn resume(
+    earlier: Record,
+    prompt: &str,
+    options: Options,
+    asked: &AgentOptions,
+    observer: Arc<dyn Observer>,
+) -> Result<Launch> {
     let store = Store::new(&Dirs::from_env()?);
     let kept = || std::fs::read_to_string(store.folder(&earlier.id).join(INLINE_AGENTS)).ok();
     let site = Site::open(&earlier.dir, asked.agents.clone().or_else(kept))?;
@@ -44,7 +50,8 @@ pub fn resume_at(
     let mut lineage = vec![Arc::clone(&definition)];
     let mut above = earlier.parent.clone();
     while let Some(id) = above {
-        let parent = site.store
+        let parent = site
+            .store
             .find(&id)
             .context(|| format!("cannot tell what the parent of {} may do", earlier.label()))?;
         lineage.push(catalog.find(parent.agent.as_deref().unwrap_or_default())?);

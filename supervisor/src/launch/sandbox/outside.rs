@@ -25,7 +25,11 @@ pub struct Fresh<'a> {
 
 impl Run {
     /// Adds the doors and the profile's files to `confinement`.
-    pub(super) fn plan_outside(&self, &Plan { policy, profile, .. }: &Plan, confinement: &mut Confinement) -> Result<Vec<Door>> {
+    pub(super) fn plan_outside(
+        &self,
+        &Plan { policy, profile, .. }: &Plan,
+        confinement: &mut Confinement,
+    ) -> Result<Vec<Door>> {
         let Network::Loopback { doors } = &mut confinement.network else { return Ok(Vec::new()) };
         let plan = Door::plan(policy, profile.and_then(|profile| profile.credential()));
         *doors = plan.iter().map(Door::port).collect();

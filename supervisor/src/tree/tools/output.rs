@@ -44,7 +44,11 @@ pub enum View {
 impl Inquiry {
     /// How long to wait, if the caller says.
     pub fn patience(&self) -> Option<Duration> {
-        if self.block == Some(false) { Some(Duration::ZERO) } else { self.timeout.map(Duration::from_millis) }
+        if self.block == Some(false) {
+            Some(Duration::ZERO)
+        } else {
+            self.timeout.map(Duration::from_millis)
+        }
     }
 }
 
