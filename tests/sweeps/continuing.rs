@@ -96,25 +96,36 @@ fn twenty_kills_leave_each_task_finished_once_and_lose_no_branch() {
         Some(result) if !result.is_error && request.said.is_empty() => say("Done."),
         _ => write("note.txt", &request.prompt),
     });
-    let values = (0..30).map(|n| n.to_string()).collect::<Vec<_>>().join(",");
-    world.plan(&format!(
-        "defaults: {{matrix: {{n: [{values}]}}}}\ntasks:
+    // Each start is given more to do, and a task that never ends, so that no machine outruns a kill.
+    let plan = |chains: usize, more: &str| {
+        let values = (0..chains).map(|n| n.to_string()).collect::<Vec<_>>().join(",");
+        world.plan(&format!(
+            "concurrency: 5\ndefaults: {{matrix: {{n: [{values}]}}}}\ntasks:{more}
   - {{name: agent, agent: worker, prompt: '{{{{n}}}}', verify: 'grep -qx {{{{n}}}} note.txt'}}
   - {{name: command, needs: agent, command: 'echo once >> note.txt'}}"
-    ));
+        ));
+    };
     let journal =
         || std::fs::read_to_string(world.out().join("journal/1-of-1.jsonl")).unwrap_or_default();
+    let steps = || {
+        [r#""state":"running""#, r#""state":"done""#]
+            .map(|state| journal().matches(state).count())
+            .iter()
+            .sum::<usize>()
+    };
     let (mut seed, mut seen) = (0x2545_f491_u64, BTreeSet::new());
-    for _ in 0..20 {
-        let (length, running) = (journal().len(), world.start_sweep(&[]));
-        eventually("a task has started", || journal()[length..].contains(r#""state":"running""#));
+    for round in 1..=20 {
+        plan(round * 2, "\n  - {name: endless, command: sleep 600, matrix: null}");
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1);
-        std::thread::sleep(Duration::from_millis((seed >> 33) % 120));
+        let (wanted, running) = (steps() + 1 + (seed >> 40) as usize % 9, world.start_sweep(&[]));
+        eventually("the sweep has got that far", || steps() >= wanted);
+        std::thread::sleep(Duration::from_millis((seed >> 33) % 30));
         running.signal(Signal::SIGKILL);
-        assert_eq!(running.wait().code, None, "the sweep ended before it was killed");
-        assert_eq!(world.results().tasks().len(), 60);
+        running.wait();
+        assert_eq!(world.results().tasks().len(), round * 4 + 1);
         seen.extend(world.branches());
     }
+    plan(40, "");
     world.sweep(&[]).ok();
 
     let (results, mut listed) = (world.results(), BTreeSet::new());

@@ -1,6 +1,7 @@
 //! Sweeps over several repositories, and pushing what they made.
 
 use super::*;
+use crate::harness::programs::program;
 
 impl World {
     /// A bare copy of the repository. Returns its URL.
@@ -103,4 +104,43 @@ fn push_sends_the_verified_commits_and_nothing_else() {
     let pushed = world.cordon(&["sweep", "push", "--yes", "--unverified", "--json"]).ok().json();
     assert_eq!((world.published("origin").len(), &pushed[0]["title"]), (3, &json!("Run touch a")));
     assert!(!world.published("origin").contains(&saved("bad")));
+}
+
+#[test]
+fn a_push_brings_its_large_files() {
+    let Some(_) = program("git-lfs") else { return };
+    let world = World::new();
+    world.git(&["lfs", "install"]);
+    world.git(&["lfs", "track", "*.bin"]);
+    world.commit("Track large files");
+    world.git(&["remote", "add", "origin", &world.publish("origin")]);
+    world.plan("tasks: [{name: a, command: echo large > a.bin, verify: grep -x large a.bin}]");
+    world.sweep(&[]).ok();
+    world.cordon(&["sweep", "push"]).ok();
+    assert_eq!(
+        world.sh("find ../origin.git/lfs/objects -type f -exec cat {} +").ok().stdout,
+        "large\n"
+    );
+}
+
+#[test]
+fn a_change_in_a_submodule_is_verified_and_built_on() {
+    let world = World::new();
+    world.git(&[
+        "-c",
+        "protocol.file.allow=always",
+        "submodule",
+        "-q",
+        "add",
+        &world.publish("inner"),
+        "inner",
+    ]);
+    world.commit("Add a submodule");
+    world.plan(
+        "tasks:
+  - {name: a, command: echo deep > inner/new, verify: test -s inner/new}
+  - {name: b, needs: a, command: cp inner/new top, verify: cmp inner/new top}",
+    );
+    world.sweep(&[]).ok();
+    assert_eq!(world.on_branch(&world.results()["b"], "top"), "deep");
 }

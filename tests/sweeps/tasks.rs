@@ -1,10 +1,16 @@
 //! What a task is, and how it can end.
 
 use super::*;
+use crate::harness::hosts::{self, Host};
+use crate::harness::model::Format;
+use crate::harness::programs::program;
 
 #[test]
 fn agents_and_commands_each_leave_a_branch_from_a_clean_base() {
-    let mut world = World::new();
+    hosts::each(Host::main(), |host| leave_branches(host.world()));
+}
+
+fn leave_branches(mut world: World) {
     let _server = world.serve(note_taker);
     world.write("README.md", "Uncommitted.\n");
     world.plan(
@@ -265,4 +271,31 @@ fn a_dry_run_finds_what_would_fail_at_night_and_runs_nothing() {
     assert!(!world.out().exists());
     assert_eq!(world.cordon(&["ls", "--json"]).ok().json(), json!([]));
     assert_eq!(world.git(&["for-each-ref", "--format=%(refname)"]), "refs/heads/main");
+}
+
+#[test]
+fn a_dry_run_tries_the_key_and_spends_no_tokens() {
+    for format in Format::ALL {
+        let mut world = World::new();
+        let server = world.script([]);
+        world.speak(format);
+        world.plan("tasks: [{name: a, agent: worker, prompt: Go.}]");
+        world.sweep(&["--dry-run"]).ok();
+        for name in ["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"] {
+            world.set_env(name, "expired");
+        }
+        world.sweep(&["--dry-run"]).exits(2).says("HTTP 401").says("_API_KEY");
+        assert!(server.requests().is_empty());
+    }
+}
+
+#[test]
+fn a_terminal_gets_a_bar_in_place_of_lines_for_starts() {
+    let Some(script) = program("script") else { return };
+    let mut world = World::new();
+    world.set_env("TERM", "xterm");
+    world.plan("tasks: [{name: a, command: true}]");
+    let command = format!("stty cols 100; {} sweep ../sweep.yaml", world.binary.display());
+    let screen = Ran::of(world.command(script).args(["-qec", &command, "/dev/null"])).ok().stdout;
+    assert!(screen.contains("0/1 1 running") && !screen.contains("a: started"), "{screen}");
 }

@@ -107,7 +107,7 @@ impl Failure {
     }
 
     /// An error that the server stated, with a status unless it came in mid-stream.
-    fn answered(status: Option<u16>, body: &str, headers: &HeaderMap) -> Self {
+    pub fn answered(status: Option<u16>, body: &str, headers: &HeaderMap) -> Self {
         let json: Value = serde_json::from_str(body).unwrap_or_default();
         let error = json.get("error").unwrap_or(&json);
         let said = error["message"].as_str().or(error.as_str()).unwrap_or(body);

@@ -3,6 +3,7 @@
 
 mod failure;
 mod id;
+mod key;
 mod lessons;
 mod message;
 mod provider;

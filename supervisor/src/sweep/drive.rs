@@ -8,15 +8,14 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::ledger::exported;
+use super::export::export;
 use super::meter::{Allowance, MAX_TEXT, Meter, tally};
 use super::report;
-use super::results::{Attempt, Outcome, TaskResult};
+use super::results::{Outcome, TaskResult};
 use super::schedule::{Progress, Schedule};
 use super::task::Task;
 use super::verify::verify;
-use crate::dirs::create_private;
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 use crate::launch::{self, recover_abandoned};
 use crate::record::{Ending, Reason, Record, State, check_name};
 use crate::text::capped;
@@ -147,7 +146,7 @@ impl<'a> Driver<'a> {
         }
         let (meter, (earlier, prompt)) = (Meter::new(gate, &task.name, starting), earlier.unzip());
         let mut launch = task.launch(prompt.as_deref(), meter.clone())?;
-        task.require_price(&launch, gate.limits.max_cost.is_some())?;
+        task.require_price(&launch, &gate.limits)?;
         (launch.earlier, launch.start) = (earlier, start.clone());
         if let launch::Task::Agent(agent) = &mut launch.task {
             agent.max_concurrent = self.schedule.slots(&launch.site.config);
@@ -250,7 +249,8 @@ impl<'a> Driver<'a> {
         };
         self.result.verify = None;
         let Some(command) = &task.spec.verify else { return passed(Outcome::Unverified) };
-        let saved = change.clone().map_or_else(|| start.clone(), |work| Start::After(work.into()));
+        let base = task.base()?;
+        let saved = change.as_ref().map_or_else(|| start.clone(), |work| base.after(work));
         let verdict = self.result.verify.insert(verify(gate, task, command, saved).await?);
         if verdict.passed {
             return passed(Outcome::Verified);
@@ -272,7 +272,7 @@ impl<'a> Driver<'a> {
     }
 
     async fn apply(&self) -> Result<()> {
-        let Some(work) = self.result.work.as_ref().filter(|work| work.branch.is_some()) else {
+        let Some(work) = self.result.change() else {
             return Ok(());
         };
         let _turn = self.schedule.applying.lock().await;
@@ -319,50 +319,14 @@ impl<'a> Driver<'a> {
             && self.allowance.check(self.result.spend).is_ok()
     }
 
-    /// A shard's machine may be gone by morning, so what the run left is copied to the results.
     async fn export(&mut self) -> Result<()> {
-        let (Some(out), Some(id), Ok(base)) =
-            (self.schedule.exports, &self.result.id, self.task.base())
-        else {
-            return Ok(());
-        };
-        let transcript = base.site.store.transcript(id);
-        if !transcript.exists() {
-            return Ok(());
+        match (self.schedule.exports, self.task.base()) {
+            (Some(out), Ok(base)) => export(out, &base.site.store, &mut self.result).await,
+            _ => Ok(()),
         }
-        let doing = || format!("cannot copy run {id} to {}", out.display());
-        ["runs", "bundles"].iter().try_for_each(|folder| create_private(&out.join(folder)))?;
-        std::fs::copy(transcript, out.join(exported(id, "jsonl"))).context(doing)?;
-        if let Some(work) = self.result.work.as_ref().filter(|work| work.branch.is_some()) {
-            let bundle = exported(id, "bundle");
-            // git leaves this behind if it is killed.
-            let _ = std::fs::remove_file(out.join(&bundle).with_extension("bundle.lock"));
-            work.bundle(&out.join(&bundle)).await.context(doing)?;
-            std::fs::write(out.join(exported(id, "patch")), work.diff(false).await?)
-                .context(doing)?;
-            self.result.bundle = Some(bundle);
-        }
-        Ok(())
     }
 
     fn tell(&self, text: &str) {
         (self.schedule.tell)(Progress::Note(&format!("{}: {text}", self.task.name)));
-    }
-}
-
-impl TaskResult {
-    /// Sets its run aside, so that the next one starts from the base.
-    fn shelve(&mut self) {
-        let (branch, bundle, error) = (self.branch.take(), self.bundle.take(), self.error.take());
-        self.attempts.extend(self.id.take().map(|id| Attempt { id, branch, bundle, error }));
-        (self.commit, self.work, self.result, self.exit_code, self.verify) = Default::default();
-        self.denials.clear();
-        (self.bookmark.earlier, self.bookmark.verify_retries) = (self.spend, 0);
-    }
-
-    /// As [`Self::shelve`], with its retries and its budget whole again.
-    pub(super) fn start_afresh(&mut self) {
-        self.shelve();
-        (self.bookmark.forgiven, self.bookmark.retries, self.started) = (self.spend, 0, None);
     }
 }

@@ -56,7 +56,7 @@ impl SweepFile {
         let fault = |cause: Fault| Error::usage(format!("{}: {cause}", path.display()));
         let text = read_own(path).map_err(|cause| fault(cause.to_string()))?;
         let text = text.ok_or_else(|| fault("there is no such file".into()))?;
-        let absolute = std::path::absolute(path).map_err(|cause| fault(cause.to_string()))?;
+        let absolute = plain(path).map_err(|cause| fault(cause.to_string()))?;
         Self::parse(absolute, &text).map_err(fault)
     }
 
@@ -114,6 +114,13 @@ impl Deadline {
         };
         end.and_then(|end| end.duration_since(now.timestamp()).try_into().ok()).unwrap_or_default()
     }
+}
+
+/// `path` from the root, by way of no `..` if its folder exists.
+pub fn plain(path: &Path) -> std::io::Result<PathBuf> {
+    let path = std::path::absolute(path)?;
+    let real = || Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    Ok(real().unwrap_or(path))
 }
 
 /// A size, or 0 for no floor.

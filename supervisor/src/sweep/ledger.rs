@@ -299,11 +299,6 @@ impl Ledger {
     }
 }
 
-/// Where a shard leaves one of a run's files, named from the results' folder.
-pub fn exported(id: &str, ending: &str) -> PathBuf {
-    Path::new(if ending == "bundle" { "bundles" } else { "runs" }).join(format!("{id}.{ending}"))
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

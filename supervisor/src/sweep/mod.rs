@@ -5,6 +5,7 @@
 //! goes in the `ledger` first, which is all that `status`, a `report` or a later start needs.
 
 mod drive;
+mod export;
 mod fields;
 mod file;
 mod gate;
@@ -13,11 +14,15 @@ mod lock;
 mod meter;
 mod plan;
 mod push;
+mod rehearsal;
 pub mod report;
 mod repos;
 mod results;
+mod row;
 mod schedule;
+mod selection;
 mod shard;
+mod shell;
 pub mod slurm;
 mod spec;
 mod start;
@@ -28,9 +33,10 @@ mod verify;
 pub use self::gate::Gate;
 pub use self::ledger::{Ledger, latest};
 pub use self::lock::terminate;
-pub use self::plan::Selection;
 pub use self::push::Pusher;
+pub use self::rehearsal::Rehearsal;
 pub use self::results::{Outcome, TaskResult, Totals};
 pub use self::schedule::Progress;
+pub use self::selection::Selection;
 pub use self::shard::Shard;
-pub use self::start::{Rehearsal, Request, Sweep};
+pub use self::start::{Request, Sweep};

@@ -1,24 +1,22 @@
-//! Expands a sweep file into its tasks, and chooses among them.
+//! Expands a sweep file into its tasks.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use globset::{GlobBuilder, GlobSetBuilder};
-use sha2::{Digest, Sha256};
 
 use super::fields::Fault;
 use super::file::SweepFile;
 use super::repos::{self, Repo, Source};
-use super::shard::Shard;
+use super::row::{Row, rows};
 use super::spec::{RunOptions, Spec};
 use super::task::{Place, Task};
 use super::template::Values;
 use crate::dirs::Dirs;
 use crate::error::{Error, Result};
-use crate::rule::{closest, wildcard};
 use crate::text::printable;
-use crate::workspace::Oid;
+use crate::workspace::{Oid, digest};
 
 const MAX_TASKS: usize = 100_000;
 /// How many repositories are fetched at once.
@@ -29,31 +27,6 @@ pub struct Plan {
     pub tasks: Vec<Task>,
     pub places: Vec<Arc<Place>>,
     pub warnings: Vec<String>,
-}
-
-// Which tasks a start is for. The comments on fields are the command line's help.
-#[derive(clap::Args, Clone, Debug, Default)]
-pub struct Selection {
-    /// Run only these tasks, and those that they need; * matches any text
-    #[arg(long, value_name = "NAME")]
-    pub only: Vec<String>,
-    /// Start failed tasks afresh
-    #[arg(long)]
-    pub retry_failed: bool,
-    /// Run one of N shares, and put its branches in --out as bundles
-    #[arg(long, value_name = "I/N")]
-    pub shard: Option<Shard>,
-}
-
-/// A spec, the one that it needs, and the repositories that it runs in.
-struct Row {
-    spec: Arc<Spec>,
-    needs: Option<usize>,
-    repos: Vec<Repo>,
-}
-
-pub fn digest(text: &str) -> String {
-    format!("{:x}", Sha256::digest(text))[..16].into()
 }
 
 impl Plan {
@@ -92,35 +65,6 @@ impl Plan {
         stream::iter(pins)
             .for_each_concurrent(FETCHES, |pin| async { drop(pin.release().await) })
             .await;
-    }
-
-    /// The indexes of the chosen tasks, in order.
-    pub fn select(&self, selection: &Selection) -> Result<Vec<usize>> {
-        let mut chosen = vec![selection.only.is_empty(); self.tasks.len()];
-        for pattern in &selection.only {
-            let matches = |task: &Task| {
-                wildcard(pattern, &task.name)
-                    || task.name.strip_prefix(pattern).is_some_and(|rest| rest.starts_with('/'))
-            };
-            let found: Vec<_> =
-                (0..self.tasks.len()).filter(|&index| matches(&self.tasks[index])).collect();
-            if found.is_empty() {
-                let meant = closest(pattern, self.tasks.iter().map(|task| task.spec.name.as_str()));
-                let advice = meant
-                    .map_or("--dry-run lists them".into(), |name| format!("did you mean {name}?"));
-                return Err(Error::usage(format!("no task matches --only {pattern:?}; {advice}")));
-            }
-            found.into_iter().for_each(|index| chosen[index] = true);
-        }
-        for (index, task) in self.tasks.iter().enumerate().rev() {
-            if let Some(needed) = task.needs.filter(|_| chosen[index]) {
-                chosen[needed] = true;
-            }
-        }
-        let shard = selection.shard.unwrap_or_default();
-        Ok((0..self.tasks.len())
-            .filter(|&index| chosen[index] && shard.has(self.tasks[index].deal))
-            .collect())
     }
 
     async fn expand(
@@ -176,7 +120,7 @@ impl Plan {
                             deal,
                         };
                         let arguments = task.arguments();
-                        if checked.insert(digest(&arguments.join("\0"))) {
+                        if checked.insert(digest(arguments.join("\0"))) {
                             RunOptions::read(&arguments).map_err(within)?;
                         }
                         self.tasks.push(task);
@@ -189,77 +133,6 @@ impl Plan {
         }
         Ok(())
     }
-}
-
-/// The file's specs in their order, except that each is put after the one that it needs.
-fn rows(file: &SweepFile) -> Result<Vec<Row>, Fault> {
-    let by_name: HashMap<_, _> = file.specs.iter().map(|spec| (spec.name.as_str(), spec)).collect();
-    let (mut rows, mut placed) = (Vec::<Row>::new(), HashMap::new());
-    for first in &file.specs {
-        let (mut chain, mut next) = (Vec::new(), Some(first));
-        while let Some(spec) = next.filter(|spec| !placed.contains_key(&spec.name)) {
-            if chain.len() == file.specs.len() {
-                return Err(format!("task {}: its `needs` lead back to it", spec.name));
-            }
-            chain.push(spec);
-            let find = |name: &String| {
-                by_name.get(name.as_str()).copied().ok_or_else(|| {
-                    format!("task {}: it needs {name:?}, and there is no such task", spec.name)
-                })
-            };
-            next = spec.needs.as_ref().map(find).transpose()?;
-        }
-        for spec in chain.into_iter().rev() {
-            let needs: Option<usize> = spec.needs.as_ref().map(|name| placed[name]);
-            let repos = repositories(file, spec, needs.map(|row| &rows[row]));
-            let repos = repos.map_err(|cause| format!("task {}: {cause}", spec.name))?;
-            placed.insert(&spec.name, rows.len());
-            rows.push(Row { spec: Arc::clone(spec), needs, repos });
-        }
-    }
-    Ok(rows)
-}
-
-/// A task that needs another runs where that one does, on its base.
-fn repositories(file: &SweepFile, spec: &Spec, needed: Option<&Row>) -> Result<Vec<Repo>, Fault> {
-    let usual = needed.map_or(&file.repos, |row| &row.repos);
-    let find = |word: &String| {
-        let at = Repo::at(word, file.folder())?;
-        match usual
-            .iter()
-            .find(|repo| repo.name == *word)
-            .or_else(|| usual.iter().find(|repo| repo.source == at.source))
-        {
-            Some(repo) => Ok(repo.clone()),
-            None if needed.is_none()
-                && (word.contains(['/', ':']) || at.source.path().is_dir()) =>
-            {
-                Ok(at)
-            }
-            None => {
-                let names: Vec<_> = usual.iter().map(|repo| repo.name.clone()).collect();
-                Err(format!(
-                    "{word:?} is not among its repositories: {}",
-                    crate::workspace::some_of(&names)
-                ))
-            }
-        }
-    };
-    let repos = match &spec.repos {
-        Some(words) if words.is_empty() => return Err("repos: the list is empty".into()),
-        Some(words) => words.iter().map(find).collect::<Result<_, _>>()?,
-        None => usual.clone(),
-    };
-    let rebase = |repo: Repo| match (needed, &spec.base) {
-        _ if spec.apply && matches!(repo.source, Source::Remote(_)) => {
-            Err(format!("`apply` needs a checkout, and {} is not one", repo.name))
-        }
-        (Some(_), Some(_)) if spec.base != repo.base => {
-            Err("it starts from the task that it needs, so it cannot have another `base`".into())
-        }
-        _ => Ok(Repo { base: spec.base.clone().or(repo.base), ..repo }),
-    };
-    repos.into_iter().map(rebase).collect()
 }
 
 async fn open(

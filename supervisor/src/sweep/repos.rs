@@ -12,7 +12,7 @@ use crate::dirs::Dirs;
 use crate::error::Result;
 use crate::launch::Site;
 use crate::project::Project;
-use crate::workspace::{Mirror, Oid, Pin};
+use crate::workspace::{Mirror, Oid, Pin, Start, Work, digest};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Repo {
@@ -122,7 +122,7 @@ pub async fn open(
     };
     let mut bases = Vec::new();
     for repo in repos {
-        let name = format!("{pin_name}/{}", super::plan::digest(&repo.key()));
+        let name = format!("{pin_name}/{}", digest(repo.key()));
         bases.push(Base::open(dirs, repo, mirror.as_mut(), pinned.get(&repo.key()), &name).await);
     }
     bases
@@ -153,6 +153,11 @@ impl Base {
             false => None,
         };
         Ok(Self { site, pin, with_agents: Mutex::default() })
+    }
+
+    /// A worktree at the tip of `work`, which began on this base.
+    pub fn after(&self, work: &Work) -> Start {
+        self.pin.as_ref().map_or(Start::Checkout, |pin| pin.after(work))
     }
 
     pub fn site_with(&self, agents: Option<&String>) -> Result<Arc<Site>> {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::shard::Shard;
 use crate::model::Usage;
 use crate::record::{Denial, Reason, State};
-use crate::workspace::{Oid, Work};
+use crate::workspace::{Oid, Work, count};
 
 /// The version of the journal and of `results.json`. A release opens every version up to its own.
 pub const FORMAT: u32 = 1;
@@ -156,9 +156,14 @@ impl TaskResult {
         self.outcome.map_or(self.state.name(), |outcome| STANDINGS[outcome as usize])
     }
 
+    /// Its saved work, if that changed any file.
+    pub fn change(&self) -> Option<&Work> {
+        self.work.as_ref().filter(|work| work.branch.is_some())
+    }
+
     /// What it changed or what went wrong, in a few words.
     pub fn gist(&self) -> String {
-        let change = self.work.as_ref().filter(|_| self.branch.is_some()).map(Work::summary);
+        let change = self.change().map(Work::summary);
         self.error.clone().or(change).unwrap_or_default()
     }
 
@@ -166,6 +171,21 @@ impl TaskResult {
         self.started
             .zip(self.finished)
             .map_or(0.0, |(from, to)| to.duration_since(from).as_secs_f64().max(0.0))
+    }
+
+    /// Sets its run aside, so that the next one starts from the base.
+    pub(super) fn shelve(&mut self) {
+        let (branch, bundle, error) = (self.branch.take(), self.bundle.take(), self.error.take());
+        self.attempts.extend(self.id.take().map(|id| Attempt { id, branch, bundle, error }));
+        (self.commit, self.work, self.result, self.exit_code, self.verify) = Default::default();
+        self.denials.clear();
+        (self.bookmark.earlier, self.bookmark.verify_retries) = (self.spend, 0);
+    }
+
+    /// As [`Self::shelve`], with its retries and its budget whole again.
+    pub(super) fn start_afresh(&mut self) {
+        self.shelve();
+        (self.bookmark.forgiven, self.bookmark.retries, self.started) = (self.spend, 0, None);
     }
 }
 
@@ -220,8 +240,7 @@ impl Totals {
             .standings()
             .map(|(standing, count)| format!("{count} {}", standing.replace('_', " ")))
             .collect();
-        let mut words =
-            format!("{} of {} done", self.done, crate::workspace::count(self.tasks, "task"));
+        let mut words = format!("{} of {} done", self.done, count(self.tasks, "task"));
         words.extend((!counts.is_empty()).then(|| format!(": {}", counts.join(", "))));
         words.extend((self.spend.tokens() > 0).then(|| format!("; {}", self.spend.words())));
         words

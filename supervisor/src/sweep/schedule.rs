@@ -143,10 +143,12 @@ impl Schedule<'_> {
         let (base, mut needs) = (task.base()?, task.needs);
         while let Some(needed) = needs.map(|index| &self.plan.tasks[index]) {
             let TaskResult { work, bundle, .. } = self.result_of(&needed.name);
-            if let Some(work) = work.filter(|work| work.branch.is_some()) {
+            if let Some(mut work) = work.filter(|work| work.branch.is_some()) {
                 let bundle = bundle.map(|bundle| self.gate.ledger.lock().out.join(bundle));
-                let work = work.adopt(&base.site.project.root, bundle.as_deref()).await?;
-                return Ok((Start::After(work.clone().into()), work.tip));
+                if bundle.is_some() || work.repository != base.site.project.root {
+                    work = work.adopt(&base.site.project.root, bundle.as_deref()).await?;
+                }
+                return Ok((base.after(&work), work.tip));
             }
             needs = needed.needs;
         }

@@ -12,8 +12,9 @@ use super::fields::{Fault, Fields};
 use super::ledger::{JOURNAL, Ledger};
 use super::lock::Lock;
 use super::plan::Plan;
+use super::selection::Course;
 use super::shard::{MAX_SHARDS, Shard};
-use super::start::{Course, Request};
+use super::start::Request;
 use crate::dirs::create_private;
 use crate::error::{Context, Error, Result};
 use crate::text::one_line;
@@ -94,13 +95,7 @@ pub async fn submit(request: &mut Request) -> Result<Submitted> {
         (sweep.notes, shards)
     } else {
         let ledger = Ledger::read(&out)?;
-        let plan = Plan::make(
-            &request.dirs,
-            &request.file,
-            &ledger.header.bases,
-            &request.pin_name("submit"),
-        )
-        .await?;
+        let plan = request.plan(&ledger, "submit").await?;
         plan.release().await;
         (Vec::new(), unfinished(request, &plan, &ledger, count)?)
     };
@@ -190,11 +185,9 @@ fn unfinished(
     ledger: &Ledger,
     count: usize,
 ) -> Result<BTreeSet<usize>> {
-    let courses = request.courses(plan, ledger);
-    let pending = plan
-        .select(&request.selection)?
-        .into_iter()
-        .filter(|index| courses[*index] != Course::Keep);
+    let courses = request.selection.courses(plan, ledger);
+    let pending =
+        request.selection.chosen(plan)?.into_iter().filter(|index| courses[*index] != Course::Keep);
     Ok(pending.map(|index| plan.tasks[index].deal % count + 1).collect())
 }
 

@@ -183,15 +183,15 @@ impl Command {
         Ok(Some(if is_list { Self::Words(words) } else { Self::Script(words.remove(0)) }))
     }
 
-    pub fn argv(&self, values: &Values) -> Vec<OsString> {
-        match self {
+    pub fn argv(&self, values: &Values) -> Result<Vec<OsString>, Fault> {
+        Ok(match self {
             Self::Script(script) => {
-                vec!["sh".into(), "-c".into(), template::script(script, values).into()]
+                vec!["sh".into(), "-c".into(), template::script(script, values)?.into()]
             }
             Self::Words(words) => {
                 words.iter().map(|word| template::fill(word, values).into()).collect()
             }
-        }
+        })
     }
 
     /// As a person or an agent could type it.

@@ -1,27 +1,25 @@
 //! One start of a sweep: it takes the locks, pins the repositories, and works out what is left to do.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cordon_ipc::tools::Command;
-use serde::Serialize;
 use tokio::sync::Semaphore;
 
-use super::file::SweepFile;
-use super::gate::{Gate, short_of_disk};
+use super::file::{SweepFile, plain};
+use super::gate::Gate;
 use super::ledger::{JOURNAL, Ledger, latest};
 use super::lock::Lock;
-use super::plan::{Plan, Selection, digest};
-use super::results::{TaskResult, Totals};
+use super::plan::Plan;
+use super::results::Totals;
 use super::schedule::{Progress, Schedule};
-use super::task::Task;
+use super::selection::{Course, Selection};
 use crate::dirs::{Dirs, create_private};
 use crate::error::{Context, Error, Result};
 use crate::launch::recover_abandoned;
-use crate::record::{State, Unwatched};
+use crate::record::State;
 use crate::tree;
-use crate::worker::{confined, system};
+use crate::workspace::digest;
 
 const CONCURRENCY: usize = 4;
 
@@ -46,33 +44,6 @@ pub struct Sweep {
     _alone: Lock,
 }
 
-/// What `--dry-run` finds.
-#[derive(Default, Serialize)]
-pub struct Rehearsal {
-    pub tasks: Vec<Rehearsed>,
-    pub warnings: BTreeSet<String>,
-    pub errors: BTreeSet<String>,
-}
-
-#[derive(Serialize)]
-pub struct Rehearsed {
-    pub name: String,
-    pub repo: String,
-    pub agent: Option<String>,
-    pub title: String,
-    /// False if `--out` has its outcome already.
-    pub runs: bool,
-    pub error: Option<String>,
-}
-
-/// What a start does with a task, given its last result.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Course {
-    Keep,
-    GoOn,
-    Afresh,
-}
-
 impl Request {
     /// Without `out`, the results go in a new folder of cordon's own.
     pub fn new(file: &Path, out: Option<PathBuf>, selection: Selection) -> Result<Self> {
@@ -81,54 +52,8 @@ impl Request {
             let time = jiff::Zoned::now().strftime("%Y%m%d-%H%M%S");
             dirs.state.join(format!("sweeps/{time}-{:04x}", fastrand::u16(..)))
         });
-        let out = std::path::absolute(&out).context(|| format!("cannot use {}", out.display()))?;
+        let out = plain(&out).context(|| format!("cannot use {}", out.display()))?;
         Ok(Self { dirs, file, out, selection })
-    }
-
-    /// Checks all that can be checked without running a task or writing `--out`.
-    pub async fn rehearse(&self) -> Result<Rehearsal> {
-        let ledger = Ledger::read(&self.out)?;
-        let plan =
-            Plan::make(&self.dirs, &self.file, &ledger.header.bases, &self.pin_name("dry-run"))
-                .await?;
-        plan.release().await;
-        let (selected, courses) = (plan.select(&self.selection)?, self.courses(&plan, &ledger));
-        let mut rehearsal = Rehearsal::default();
-        rehearsal.warnings.extend(plan.warnings.iter().cloned().chain(self.concurrency(&plan).1));
-        let mut faults = HashMap::new();
-        for index in selected {
-            let (task, runs) = (&plan.tasks[index], courses[index] != Course::Keep);
-            let key =
-                (Arc::as_ptr(&task.spec), Arc::as_ptr(&task.place), task.agent(), task.arguments());
-            let fault = faults.entry(key).or_insert_with(|| {
-                self.try_task(task).map(|notes| rehearsal.warnings.extend(notes)).err()
-            });
-            let error = fault.as_ref().filter(|_| runs).map(|fault| fault.message.clone());
-            rehearsal.errors.extend(error.clone());
-            let (name, repo) = (task.name.clone(), task.place.repo.name.clone());
-            rehearsal.tasks.push(Rehearsed {
-                name,
-                repo,
-                agent: task.agent(),
-                title: task.title(),
-                runs,
-                error,
-            });
-        }
-        let floor = self.file.limits.min_free_disk;
-        rehearsal.errors.extend(
-            [&self.dirs.state, &self.out]
-                .into_iter()
-                .find_map(|folder| short_of_disk(folder, floor)),
-        );
-        let probe = Command {
-            argv: vec!["true".into()],
-            env: vec![("PATH".into(), system::PATH.into())],
-            cwd: "/".into(),
-            ..Command::default()
-        };
-        confined::run(Vec::new(), probe, Vec::new()).await?;
-        Ok(rehearsal)
     }
 
     pub async fn prepare(&self) -> Result<Sweep> {
@@ -141,9 +66,7 @@ impl Request {
             .transpose()?;
         ledger.refresh()?;
         let first = first.filter(|_| ledger.header.format == 0);
-        let plan =
-            Plan::make(&self.dirs, &self.file, &ledger.header.bases, &self.pin_name(&shard.stem()))
-                .await?;
+        let plan = self.plan(&ledger, &shard.stem()).await?;
         let queued = self.queue(&plan, &mut ledger);
         drop(first);
         if queued.is_err() {
@@ -179,11 +102,13 @@ impl Request {
         plan: &Plan,
         ledger: &mut Ledger,
     ) -> Result<(Vec<usize>, Vec<usize>, Vec<String>)> {
-        let (selected, courses) = (plan.select(&self.selection)?, self.courses(plan, ledger));
+        let (selected, courses) =
+            (self.selection.chosen(plan)?, self.selection.courses(plan, ledger));
         let pending: Vec<_> =
             selected.iter().copied().filter(|index| courses[*index] != Course::Keep).collect();
         // One broken task does not sink the rest. If none could run, the fault is the sweep's own.
-        let mut faults = pending.iter().map(|index| self.try_task(&plan.tasks[*index]).err());
+        let mut faults =
+            pending.iter().map(|index| plan.tasks[*index].try_out(&self.file.limits).err());
         if let Some(Some(fault)) = faults.next().filter(|_| pending.len() == plan.tasks.len())
             && faults.all(|fault| fault.is_some())
         {
@@ -225,57 +150,8 @@ impl Request {
         Ok((selected, pending, notes))
     }
 
-    /// One for each of the plan's tasks.
-    pub(super) fn courses(&self, plan: &Plan, ledger: &Ledger) -> Vec<Course> {
-        let (mut courses, unknown) = (Vec::new(), TaskResult::default());
-        let result_of = |task: &Task| ledger.get(&task.name).unwrap_or(&unknown);
-        for task in &plan.tasks {
-            let result = result_of(task);
-            let base = match task.needs.map(|index| result_of(&plan.tasks[index])) {
-                Some(needed) => needed.commit.as_ref().or(needed.base.as_ref()),
-                None => task.base().ok().and_then(|base| Some(&base.pin.as_ref()?.commit)),
-            };
-            let is_checked = result.state == State::Done || result.verify.is_some();
-            let checks_anew = is_checked
-                && result.verify.as_ref().map(|verdict| verdict.command.clone()) != task.verify();
-            courses.push(match result.state {
-                _ if result.id.is_none() => Course::GoOn,
-                State::Done | State::Failed if task.base().is_err() => Course::Keep,
-                _ if result.bookmark.fingerprint != task.fingerprint() => Course::Afresh,
-                State::Failed if self.selection.retry_failed && !checks_anew => Course::Afresh,
-                _ if checks_anew || result.base.as_ref() != base => Course::GoOn,
-                _ if task.needs.is_some_and(|needed| courses[needed] != Course::Keep) => {
-                    Course::GoOn
-                }
-                State::Done | State::Failed => Course::Keep,
-                _ => Course::GoOn,
-            });
-        }
-        courses
-    }
-
-    /// Builds a task's launches without starting them, and returns what they would warn of.
-    fn try_task(&self, task: &Task) -> Result<Vec<String>> {
-        let launch = task.launch(None, Arc::new(Unwatched))?;
-        task.require_price(&launch, self.file.limits.max_cost.is_some())?;
-        task.spec
-            .verify
-            .as_ref()
-            .map(|command| task.check(command, Arc::new(Unwatched)))
-            .transpose()?;
-        let agent = launch.task.agent();
-        let warnings = agent.iter().flat_map(|agent| {
-            agent
-                .definition
-                .warnings
-                .iter()
-                .map(|warning| format!("{}: {warning}", agent.definition.name))
-        });
-        Ok(launch.policy.notices.iter().cloned().chain(warnings).collect())
-    }
-
     /// How many tasks run at once, and a note if config holds the agents among them to fewer.
-    fn concurrency(&self, plan: &Plan) -> (usize, Option<String>) {
+    pub(super) fn concurrency(&self, plan: &Plan) -> (usize, Option<String>) {
         let asked = self.file.concurrency.map_or(CONCURRENCY, |asked| asked.get() as usize);
         let agents = || plan.tasks.iter().filter(|task| task.agent().is_some());
         let limits = agents().filter_map(|task| {
@@ -300,7 +176,7 @@ impl Request {
         create_private(&folder)?;
         let sources: Vec<_> = self.file.repos.iter().map(|repo| &repo.source).collect();
         let key = (path.canonicalize().ok(), sources, self.selection.shard.unwrap_or_default());
-        let lock = Lock::take(&folder.join(format!("{}.lock", digest(&format!("{key:?}")))))?;
+        let lock = Lock::take(&folder.join(format!("{}.lock", digest(format!("{key:?}")))))?;
         lock.ok_or_else(|| {
             Error::usage(format!(
                 "{} is already running; `cordon sweep status` shows it",
@@ -309,9 +185,10 @@ impl Request {
         })
     }
 
-    /// The same at each start, so that one which is killed leaves no ref that the next does not release.
-    pub(super) fn pin_name(&self, holder: &str) -> String {
-        format!("{}-{holder}", digest(&self.out.to_string_lossy()))
+    /// Pins under the same name at each start, so that the next releases what a killed one left.
+    pub(super) async fn plan(&self, ledger: &Ledger, holder: &str) -> Result<Plan> {
+        let pin_name = format!("{}-{holder}", digest(self.out.as_os_str().as_encoded_bytes()));
+        Plan::make(&self.dirs, &self.file, &ledger.header.bases, &pin_name).await
     }
 }
 

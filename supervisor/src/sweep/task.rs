@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use cordon_ipc::tools::Stdio;
 
+use super::file::Limits;
 use super::meter;
 use super::repos::{Base, Repo};
 use super::results::TaskResult;
@@ -15,9 +16,9 @@ use crate::error::{Error, Result};
 use crate::launch::{self, Launch};
 use crate::policy::Autonomy;
 use crate::profile::Active;
-use crate::record::Observer;
+use crate::record::{Observer, Unwatched};
 use crate::text::one_line;
-use crate::workspace::Kind;
+use crate::workspace::{Kind, digest};
 
 const TIMEOUT: Span = Span(Duration::from_secs(3600));
 
@@ -78,7 +79,7 @@ impl Task {
     /// Changes when the task asks for other work. Its options are left out, so that raising a limit
     /// does not undo what is done.
     pub fn fingerprint(&self) -> String {
-        super::plan::digest(&format!("{}\0{}", self.agent().unwrap_or_default(), self.request()))
+        digest(format!("{}\0{}", self.agent().unwrap_or_default(), self.request()))
     }
 
     /// Brings up to date what `result` says of the task itself.
@@ -108,7 +109,13 @@ impl Task {
                     common.profile =
                         Some(Active::load(&site.dirs, &template::fill(name, &self.values))?.into());
                 }
-                Launch::command(site, command.argv(&self.values), Stdio::Merged, common, observer)
+                Launch::command(
+                    site,
+                    command.argv(&self.values).map_err(Error::usage)?,
+                    Stdio::Merged,
+                    common,
+                    observer,
+                )
             }
             Action::Agent { name, .. } => {
                 let (name, prompt) = (
@@ -127,17 +134,29 @@ impl Task {
         let mut options = self.options(arguments)?.common;
         // A check has to build, even where the agent may only read.
         options.autonomy = options.autonomy.filter(|level| *level != Autonomy::Off);
-        let (site, argv) = (Arc::clone(&self.base()?.site), command.argv(&self.values));
+        let (site, argv) =
+            (Arc::clone(&self.base()?.site), command.argv(&self.values).map_err(Error::usage)?);
         Ok(Launch {
             saves: false,
             ..Launch::command(site, argv, Stdio::Merged, options, observer)?
         })
     }
 
+    /// Builds its launches, and starts neither.
+    pub fn try_out(&self, limits: &Limits) -> Result<Launch> {
+        let launch = self.launch(None, Arc::new(Unwatched))?;
+        self.require_price(&launch, limits)?;
+        self.spec
+            .verify
+            .iter()
+            .try_for_each(|command| self.check(command, Arc::new(Unwatched)).map(drop))?;
+        Ok(launch)
+    }
+
     /// Refuses a launch whose cost is limited and could not be counted.
-    pub fn require_price(&self, launch: &Launch, sweep_has_limit: bool) -> Result<()> {
+    pub fn require_price(&self, launch: &Launch, limits: &Limits) -> Result<()> {
         match &launch.task {
-            launch::Task::Agent(agent) if sweep_has_limit || self.spec.max_cost.is_some() => {
+            launch::Task::Agent(agent) if limits.max_cost.or(self.spec.max_cost).is_some() => {
                 let model = agent.model.id().to_string();
                 launch.site.config.price(&model).map(drop).ok_or_else(|| meter::unpriced(&model))
             }

@@ -4,6 +4,7 @@
 use std::ops::Range;
 
 use super::fields::Fault;
+use super::shell::{Context, Shell};
 use crate::rule::closest;
 
 /// Each of a task's names with its value.
@@ -22,7 +23,7 @@ pub fn is_name(word: &str) -> bool {
 /// slip for one of `names` is refused, and so is a `{{file}}` that nothing fills.
 pub fn check(text: &str, names: &[&str]) -> Result<(), Fault> {
     for (_, word) in holes(text).filter(|(_, word)| !names.contains(word)) {
-        if let Some(meant) = closest(word, names.iter().copied()) {
+        if let Some(meant) = closest(word, names.iter().copied()).filter(|_| word.len() > 2) {
             return Err(format!("there is no value {{{{{word}}}}}; did you mean {{{{{meant}}}}}?"));
         }
         if word == "file" {
@@ -37,17 +38,30 @@ pub fn fill(text: &str, values: &Values) -> String {
 }
 
 /// `script` with each placeholder as a variable, quoted to suit where it stands.
-pub fn script(script: &str, values: &Values) -> String {
-    let mut shell = Shell::default();
-    replace(script, values, |before, name, _| {
-        shell.read(before);
-        let variable = variable(name);
-        match shell.open.last() {
-            Some('"') => format!("${{{variable}}}"),
-            Some('\'') => format!("'\"${{{variable}}}\"'"),
-            _ => format!("\"${{{variable}}}\""),
+pub fn script(script: &str, values: &Values) -> Result<String, Fault> {
+    let (mut shell, mut fault) = (Shell::default(), None);
+    let script = replace(script, values, |before, name, value| {
+        let reference = format!("${{{}}}", variable(name));
+        match shell.read(before) {
+            Context::Bare => return format!("\"{reference}\""),
+            Context::SingleQuoted => return format!("'\"{reference}\"'"),
+            Context::Expanded => {}
+            // Arithmetic reads a variable's value as an expression.
+            Context::Arithmetic if value.parse::<i64>().is_ok() => {}
+            Context::Arithmetic => {
+                fault = Some(format!(
+                    "{{{{{name}}}}} is in arithmetic, and {value:?} is not a whole number"
+                ))
+            }
+            Context::Literal => {
+                fault = Some(format!(
+                    "{{{{{name}}}}} is in a here-document that expands nothing; take the quotes off its delimiter"
+                ))
+            }
         }
-    })
+        reference
+    });
+    fault.map_or(Ok(script), Err)
 }
 
 /// `with` is given the text since the last placeholder, the name and the value.
@@ -80,39 +94,6 @@ fn holes(text: &str) -> impl Iterator<Item = (Range<usize>, &str)> {
     })
 }
 
-/// The quotes, substitutions and comments that are open at one point of a script. A misreading can
-/// only split a value into words.
-#[derive(Default)]
-struct Shell {
-    open: Vec<char>,
-}
-
-impl Shell {
-    fn read(&mut self, text: &str) {
-        let (mut chars, mut last) = (text.chars(), ' ');
-        while let Some(c) = chars.next() {
-            match (self.open.last().copied(), c) {
-                (Some('#'), '\n')
-                | (Some('\''), '\'')
-                | (Some('"'), '"')
-                | (Some('`'), '`')
-                | (Some('('), ')') => {
-                    self.open.pop();
-                }
-                (Some('#' | '\''), _) => {}
-                (_, '\\') => drop(chars.next()),
-                (_, '`') => self.open.push(c),
-                (Some('"'), '(') if last == '$' => self.open.push(c),
-                (Some('"'), _) => {}
-                (_, '"' | '\'' | '(') => self.open.push(c),
-                (_, '#') if last.is_whitespace() => self.open.push(c),
-                _ => {}
-            }
-            last = c;
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
@@ -134,15 +115,26 @@ mod tests {
         assert_eq!(check("{{version}} {{user_name}}", &["version"]), Ok(()));
     }
 
+    #[test]
+    fn a_value_is_refused_where_it_could_not_stay_a_value() {
+        let with = |typed, value: &str| script(typed, &vec![("v".into(), value.into())]);
+        assert_eq!(
+            with("echo $(((1 << {{v}}) + 1)) {{v}}", "2").unwrap(),
+            "echo $(((1 << ${SWEEP_V}) + 1)) \"${SWEEP_V}\""
+        );
+        assert!(with("echo \"$(({{v}}))\"", "a[$(id)]").unwrap_err().contains("whole number"));
+        assert!(with("cat <<'END'\n{{v}}\nEND", "a").unwrap_err().contains("delimiter"));
+    }
+
     proptest! {
         #![proptest_config(ProptestConfig { cases: 48, rng_seed: prop::test_runner::RngSeed::Fixed(9), ..Default::default() })]
 
         #[test]
         fn the_shell_gets_any_value_as_one_word(value in r#"([ '"`$;&|*#()\\\n]|\$\(echo x\)|a){0,12}x"#) {
-            let typed = "# don't\nprintf '[%s]' {{v}} \"{{v}}\" '{{v}}' \"it's \\\"{{v}}\" \"$(printf %s {{v}})\"";
-            let script = script(typed, &vec![("v".into(), value.clone())]);
+            let typed = "# don't\nprintf '[%s]' {{v}} \"{{v}}\" '{{v}}' \"it's \\\"{{v}}\" \"$(printf %s {{v}})\"\ncat <<-A << 'B' 3<<C <&3\n\tit's {{v}}\n\tA\n\"\nB\n'{{v}}'\nC\nprintf %s {{v}}";
+            let script = script(typed, &vec![("v".into(), value.clone())]).unwrap();
             let output = std::process::Command::new("sh").args(["-c", &script]).env("SWEEP_V", &value).output().unwrap();
-            let expected = format!("[{value}][{value}][{value}][it's \"{value}][{value}]");
+            let expected = format!("[{value}][{value}][{value}][it's \"{value}][{value}]'{value}'\n{value}");
             prop_assert_eq!(String::from_utf8(output.stdout).unwrap(), expected);
         }
     }

@@ -15,7 +15,7 @@ use crate::launch::Launch;
 use crate::record::{Ending, Reason};
 use crate::text::one_line;
 use crate::tree;
-use crate::workspace::Start;
+use crate::workspace::{Start, digest};
 
 /// Whether a check fails on a base, found out once for all the tasks that share both.
 #[derive(Default)]
@@ -64,10 +64,8 @@ impl Baselines {
         let shown = command.shown(&task.values);
         // A script can read the values from its environment too.
         let values = shown.contains("SWEEP_").then_some(&task.values);
-        let key = super::plan::digest(&format!(
-            "{:?}",
-            (&task.place.repo, base, &shown, task.arguments(), values)
-        ));
+        let key =
+            digest(format!("{:?}", (&task.place.repo, base, &shown, task.arguments(), values)));
         let cell = Arc::clone(self.0.lock().entry(key).or_default());
         cell.get_or_try_init(|| async { Ok(!verify(gate, task, command, start).await?.passed) })
             .await
@@ -93,7 +91,7 @@ impl Verdict {
             Some(false) => ", and passes on the base",
             None => "",
         };
-        format!("verify `{}` {}{base}", one_line(&self.command, 80), self.ending())
+        format!("verify {}{base}: {}", self.ending(), one_line(&self.command, 80))
     }
 
     fn ending(&self) -> String {

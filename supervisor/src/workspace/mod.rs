@@ -67,7 +67,7 @@ use serde::{Deserialize, Serialize};
 pub use self::deliver::{Delivery, Way};
 pub use self::gc::{Litter, litter};
 use self::plan::Tree;
-pub use self::pool::{read_json, write_json};
+pub use self::pool::{digest, read_json, write_json};
 pub use self::remote::Mirror;
 pub use self::start::{Checkpoint, Pin, Start};
 pub use self::trailers::result_trailers;

@@ -90,6 +90,22 @@ impl Pin {
         .await
     }
 
+    /// As [`Start::After`], for work that began here, without looking at the repository again.
+    pub fn after(&self, work: &Work) -> Start {
+        let mut launch = Launch::clone(&self.launch);
+        for part in &mut launch.parts {
+            if let Some(work) = work.parts().find(|work| work.repository == part.repository.root) {
+                part.follow(work, false);
+                part.branch = None;
+            }
+        }
+        Start::Pinned(Self {
+            commit: launch.parts[0].start.clone(),
+            name: self.name.clone(),
+            launch: launch.into(),
+        })
+    }
+
     /// Deletes the ref, once no run needs it.
     pub async fn release(self) -> Result<()> {
         let release = move |part: &Part| part.repository.update_refs(&[Update::delete(&self.name)]);

@@ -109,15 +109,18 @@ impl Shared {
             .collect();
         let mut body = vec![0; headers.get("content-length").map_or(0, |n| n.parse().unwrap())];
         reader.read_exact(&mut body)?;
+        let names = ["x-api-key", "x-goog-api-key", "authorization"];
+        let key = names.into_iter().find_map(|name| headers.get(name));
+        let key = key.map_or("", |key| key.trim_start_matches("Bearer ")).to_owned();
         let (Some(format), Ok(body)) = (Format::at(path), serde_json::from_slice(&body)) else {
-            return stream.write_all(b"HTTP/1.1 404 Not Found\r\nconnection: close\r\n\r\n");
+            let lists_models =
+                matches!(path.split('?').next(), Some("/v1/models" | "/v1beta/models"));
+            let status = if lists_models && key != KEY { 401 } else { 404 };
+            return write!(stream, "HTTP/1.1 {status} \r\nconnection: close\r\n\r\n");
         };
 
         let request = Request::read(format, path, headers, body);
         self.requests.lock().unwrap().push(request.clone());
-        let names = ["x-api-key", "x-goog-api-key", "authorization"];
-        let key = names.into_iter().find_map(|name| request.headers.get(name));
-        let key = key.map_or("", |key| key.trim_start_matches("Bearer "));
         let reply = match &request.fault {
             _ if key != KEY => status(401, &format!("Incorrect API key provided: {key}")),
             Some(fault) => status(400, fault),

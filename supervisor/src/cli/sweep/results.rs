@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use futures::{FutureExt, StreamExt, stream};
 use serde_json::json;
 
 use crate::cli::{block_on, exit, output, store};
@@ -11,6 +12,9 @@ use crate::sweep::report::Format;
 use crate::sweep::{self, Ledger, Pusher, Shard, TaskResult, Totals, slurm};
 use crate::text::one_line;
 use crate::workspace::count;
+
+/// How many branches are pushed at once.
+const PUSHES: usize = 4;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -140,9 +144,12 @@ async fn report(ledger: &Ledger, format: Option<Format>) -> Result<u8> {
 
 async fn push(ledger: &Ledger, pusher: &Pusher, json: bool) -> Result<u8> {
     let (dirs, mut listed, mut code) = (Dirs::from_env()?, Vec::new(), 0);
-    for task in ledger.tasks().into_iter().filter(|task| pusher.wants(task)) {
+    let wanted = ledger.tasks().into_iter().filter(|task| pusher.wants(task));
+    let push = |task| pusher.push(&dirs, ledger, task).map(move |pushed| (task, pushed));
+    let mut pushes = stream::iter(wanted).map(push).buffered(PUSHES);
+    while let Some((task, pushed)) = pushes.next().await {
         let TaskResult { name, repo, source, branch, title, body, .. } = task;
-        let error = pusher.push(&dirs, ledger, task).await.err().map(|error| error.message);
+        let error = pushed.err().map(|error| error.message);
         let verb = if pusher.dry_run { "would push" } else { "pushed" };
         match &error {
             Some(error) => {

@@ -12,7 +12,7 @@ use sha2::{Digest, Sha256};
 
 use super::{duration, escape, name, spoken};
 use crate::record::{Store, check_name, transcript};
-use crate::sweep::ledger::exported;
+use crate::sweep::export;
 use crate::sweep::results::{STANDINGS, money};
 use crate::sweep::{Ledger, TaskResult, Totals};
 use crate::text::{capped, one_line};
@@ -167,7 +167,7 @@ async fn row(
     // The id becomes part of a path, and the results may be another machine's.
     if let Some(id) = task.id.as_deref().filter(|id| check_name(id).is_ok()) {
         add("Diff", true, coloured(&diff(ledger, task, id, room).await));
-        let path = Some(ledger.out.join(exported(id, "jsonl"))).filter(|path| path.exists());
+        let path = Some(export::transcript(&ledger.out, id)).filter(|path| path.exists());
         let text = transcript::as_text(&path.unwrap_or_else(|| store.transcript(id)), room);
         add("Transcript", false, escape(&text.unwrap_or_else(|error| error.message)));
     }
@@ -210,11 +210,11 @@ fn terms(task: &TaskResult) -> String {
 }
 
 async fn diff(ledger: &Ledger, task: &TaskResult, id: &str, room: usize) -> String {
-    let Some(work) = task.work.as_ref().filter(|_| task.branch.is_some()) else {
+    let Some(work) = task.change() else {
         return String::new();
     };
     let mut patch = Vec::new();
-    let copied = std::fs::File::open(ledger.out.join(exported(id, "patch")))
+    let copied = std::fs::File::open(export::patch(&ledger.out, id))
         .and_then(|mut file| file.read_to_end(&mut patch));
     if copied.is_err() {
         patch = work

@@ -35,7 +35,7 @@ pub fn summary(ledger: &Ledger) -> String {
 
 /// `request` is the task's prompt or command. Without a branch there is nothing to propose.
 pub fn pull_request(task: &TaskResult, request: &str) -> String {
-    let Some(work) = task.work.as_ref().filter(|_| task.branch.is_some()) else {
+    let Some(work) = task.change() else {
         return String::new();
     };
     let request = block(&capped(request.to_owned(), MAX_TEXT));
