@@ -5,6 +5,8 @@ mod files;
 mod ipc;
 mod lifetime;
 mod network;
+#[path = "../ordinary/mod.rs"]
+mod ordinary;
 pub mod probes;
 mod races;
 mod worker;

@@ -19,7 +19,7 @@ fn files_can_be_built_unpacked_and_committed() {
         ("cc", "same(sh('echo \"int main(){return 0;}\" >a.c; cc a.c; ./a.out; echo $?'), '0')"),
         (
             "tar, with another user's files",
-            "same(sh('mkdir -p d/e; echo x >d/f; chmod 741 d/f; ln -s f d/l; tar cf t --owner 77 --group 77 --mtime @5 d; rm -r d; tar xpf t; stat -c %a,%Y d/f d/l | xargs'), '741,5 777,5')",
+            "same(sh('mkdir -p d/e; echo x >d/f; chmod 741 d/f; ln -s f d/l; tar cf t --owner 77 --group 77 --mtime @5 d; rm -r d; env -u TAR_OPTIONS tar xpf t; stat -c %a,%Y d/f d/l | xargs'), '741,5 777,5')",
         ),
         ("cp -a and mv", "same(sh('mkdir a b; touch -d @9 a/f; cp -a a c; mv c b; stat -c %Y b/c/f'), '9')"),
         ("chmod without following", "open('f', 'w'); c('lchmod', 'f', 0o604); same(os.stat('f').st_mode & 0o777, 0o604)"),
