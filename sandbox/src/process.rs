@@ -42,7 +42,12 @@ pub(crate) fn fork(namespaces: CloneFlags) -> Result<Option<Pid>> {
             flags => libc::syscall(libc::SYS_clone, flags | libc::SIGCHLD, 0, 0, 0, 0) as i32,
         }
     };
-    Ok(Some(Pid::from_raw(Errno::result(child).doing("fork")?)).filter(|pid| pid.as_raw() != 0))
+    match Errno::result(child) {
+        Ok(0) => Ok(None),
+        Ok(child) => Ok(Some(Pid::from_raw(child))),
+        Err(Errno::EPERM | Errno::ENOSPC) if !namespaces.is_empty() => Err(Error("the host allows no new ones".into())),
+        Err(errno) => Err(errno).doing("fork"),
+    }
 }
 
 /// Ends this process at once. A forked child must not run its parent's clean-up.
