@@ -45,7 +45,9 @@ pub(crate) fn fork(namespaces: CloneFlags) -> Result<Option<Pid>> {
     match Errno::result(child) {
         Ok(0) => Ok(None),
         Ok(child) => Ok(Some(Pid::from_raw(child))),
-        Err(Errno::EPERM | Errno::ENOSPC) if !namespaces.is_empty() => Err(Error("the host allows no new ones".into())),
+        Err(Errno::EPERM | Errno::ENOSPC) if !namespaces.is_empty() => {
+            Err(Error("the host allows no new ones".into()))
+        }
         Err(errno) => Err(errno).doing("fork"),
     }
 }
