@@ -32,6 +32,7 @@ mod show;
 mod stop;
 mod summary;
 mod sweep;
+mod top;
 mod trust;
 mod wait;
 
@@ -67,6 +68,8 @@ enum Command {
     Exec(exec::Args),
     /// List runs, newest first
     Ls(ls::Args),
+    /// Watch and steer live runs
+    Top(top::Args),
     /// Show one run
     Show(show::Args),
     /// Print a run's transcript
@@ -130,6 +133,7 @@ impl Command {
             Self::Exec(args) => args.run(),
             Self::Doctor(args) => args.run(),
             Self::Ls(args) => args.run(),
+            Self::Top(args) => args.run(),
             Self::Show(args) => args.run(),
             Self::Logs(args) => args.run(),
             Self::Wait(args) => args.run(),

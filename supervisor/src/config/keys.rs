@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
+use super::hooks::{Hook, Hooks};
 use super::price::Price;
 use super::values::{Depth, List, Protected, Route, Rules, Span, Variable};
 use super::{MAX_CONCURRENT, MAX_DEPTH, Size};
@@ -35,6 +36,10 @@ fn grant<T>(_: &T) -> Effect {
 /// A limit, which grants only when it is above `usual`.
 fn above<T: PartialOrd>(usual: T) -> impl Fn(&T) -> Effect {
     move |value| if *value > usual { Effect::Raise } else { Effect::Restriction }
+}
+
+fn only_guards(hooks: &Hooks) -> Effect {
+    if hooks.usable.iter().all(Hook::is_guard) { Effect::Restriction } else { Effect::Raise }
 }
 
 macro_rules! keys {
@@ -83,6 +88,7 @@ keys! {
     /// A grant, because ignored files hold secrets.
     "carry" carry: List<String> = grant;
     "setup" setup: List<String> = grant;
+    "hooks" hooks: Hooks = only_guards;
     "reuse" reuse: bool = restriction;
     "limits.memory" memory: Size = restriction;
     "limits.max_procs" max_procs: NonZeroU32 = restriction;

@@ -1,5 +1,6 @@
 //! The organisation's, the user's and the project's config, and how their values combine.
 
+mod hooks;
 mod keys;
 mod layer;
 mod price;
@@ -15,13 +16,14 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+pub use self::hooks::{Hook, HookEvent, Hooks};
 pub use self::keys::Settings;
 pub use self::layer::{Layer, Owner};
 pub use self::price::Price;
 pub use self::size::Size;
 pub use self::trust::{Grants, Trust};
 pub use self::values::Span;
-pub use self::values::{Complexity, Depth, List, Route, Variable};
+pub use self::values::{Complexity, Depth, List, Route, Variable, items};
 use crate::dirs::Dirs;
 use crate::error::{Error, Result};
 use crate::project::{Project, read_text};

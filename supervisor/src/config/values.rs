@@ -24,6 +24,15 @@ impl<T: DeserializeOwned> TryFrom<Value> for List<T> {
     }
 }
 
+/// The items of a list that has no type yet, or one item alone.
+pub fn items(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(items) => items,
+        Value::Null => &[],
+        one => std::slice::from_ref(one),
+    }
+}
+
 impl<T> Deref for List<T> {
     type Target = [T];
 

@@ -91,6 +91,15 @@ impl Inputs<'_> {
         Ok(Derived { confinement, env: environment::of(self, lent), scope, reach })
     }
 
+    /// Further read grants, less what rules deny to commands.
+    pub fn narrow(&self, grants: Vec<Grant>) -> Result<Vec<Grant>> {
+        if self.policy.can_run() && !grants.is_empty() {
+            unreadable::leave_out(self, grants)
+        } else {
+            Ok(grants)
+        }
+    }
+
     fn toolchains(&self, system: &[Grant], home: &Grant) -> Result<Lent> {
         toolchain::lend(&Setting {
             variable: &|name| std::env::var_os(name),

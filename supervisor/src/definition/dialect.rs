@@ -1,6 +1,6 @@
 //! The products whose agent files cordon reads, and where each keeps them.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -48,6 +48,12 @@ pub(super) const FOLDERS: &[Folders] = &[
     ),
     folders(Dialect::O4, ".o4/agents", ".o4/agents", ".o4/plugins"),
 ];
+
+/// Each product's folder `name`, beside its agents: from a project's top, and from home.
+pub fn product_folders(name: &str) -> impl Iterator<Item = (PathBuf, Option<PathBuf>)> {
+    let beside = move |agents: &str| Path::new(agents).with_file_name(name);
+    FOLDERS.iter().map(move |it| (beside(it.project), it.user.map(beside)))
+}
 
 impl Dialect {
     /// The dialect of a file outside the usual folders, by the nearest name that tells.

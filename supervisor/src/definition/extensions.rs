@@ -7,26 +7,7 @@ use serde_json::Value;
 
 use super::Definition;
 use super::fields::names;
-use crate::yaml;
-
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Hook {
-    pub event: HookEvent,
-    /// A tool's name, a `|` list or a regex. `None` matches all.
-    pub matcher: Option<String>,
-    pub command: String,
-    /// Seconds.
-    pub timeout: Option<f64>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-pub enum HookEvent {
-    PreToolUse,
-    PostToolUse,
-    SubagentStart,
-    /// Also written `SubagentStop`.
-    Stop,
-}
+use crate::config::{Hooks, items};
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct McpServer {
@@ -56,61 +37,10 @@ impl FromStr for Memory {
     }
 }
 
-fn items(value: &Value) -> &[Value] {
-    match value {
-        Value::Array(items) => items,
-        Value::Null => &[],
-        one => std::slice::from_ref(one),
-    }
-}
-
 pub fn hooks(it: &mut Definition, value: &Value) -> Result<(), String> {
-    let Some(events) = value.as_object() else {
-        return if items(value).is_empty() {
-            Ok(())
-        } else {
-            Err("expected events such as PreToolUse, each with a list".into())
-        };
-    };
-    for (name, groups) in events {
-        let event = match yaml::fold(name).as_str() {
-            "pretooluse" => HookEvent::PreToolUse,
-            "posttooluse" => HookEvent::PostToolUse,
-            "subagentstart" => HookEvent::SubagentStart,
-            "stop" | "subagentstop" => HookEvent::Stop,
-            other if strsim::osa_distance(other, "pretooluse") <= 2 => {
-                return Err(format!("there is no event {name}; did you mean PreToolUse?"));
-            }
-            _ => {
-                it.warnings
-                    .push(format!("hooks: there is no event {name}, so its hooks never run"));
-                continue;
-            }
-        };
-        for group in items(groups) {
-            let matcher = group["matcher"].as_str().filter(|matcher| !matches!(*matcher, "" | "*"));
-            for hook in items(group.get("hooks").unwrap_or(group)) {
-                let is_command = hook.get("type").is_none_or(|kind| kind == "command");
-                match hook.as_str().or(hook["command"].as_str()).filter(|_| is_command) {
-                    Some(command) => {
-                        let timeout = hook["timeout"].as_f64().filter(|seconds| *seconds > 0.0);
-                        it.hooks.push(Hook {
-                            event,
-                            matcher: matcher.map(Into::into),
-                            command: command.into(),
-                            timeout,
-                        });
-                    }
-                    None if event == HookEvent::PreToolUse => {
-                        it.refusal = Some("one of its PreToolUse guards is not a command, and cordon runs no other kind".into());
-                    }
-                    None => it
-                        .warnings
-                        .push(format!("hooks: a {name} hook is not a command, so it never runs")),
-                }
-            }
-        }
-    }
+    let Hooks { usable, warnings, refusal } = Hooks::read(value)?;
+    it.warnings.extend(warnings.iter().map(|warning| format!("hooks: {warning}")));
+    (it.hooks, it.refusal) = (usable, refusal.or(it.refusal.take()));
     Ok(())
 }
 

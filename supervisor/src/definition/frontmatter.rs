@@ -37,6 +37,17 @@ fn after_preamble(text: &str) -> &str {
     start
 }
 
+/// A key and its value.
+type Field = (String, Value);
+
+/// For a file whose frontmatter is optional, such as a skill's.
+pub fn fields_and_body(text: &str) -> Result<(Vec<Field>, &str), Rejection> {
+    match split(text).and_then(|(head, body)| Ok((entries(head)?, body))) {
+        Err(Rejection::NotAnAgent) => Ok((Vec::new(), text.trim())),
+        parsed => parsed,
+    }
+}
+
 fn is_fence(line: &str) -> bool {
     let rest = line.strip_prefix("---").map(|rest| rest.trim_start_matches('-'));
     rest.is_some_and(|rest| {

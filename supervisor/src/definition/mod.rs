@@ -12,16 +12,17 @@ mod tests;
 mod tools;
 
 use std::fmt::{self, Display};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde_json::Value;
 
 pub use self::builtin::canonical;
 pub use self::catalog::{Catalog, Failure, agent_files};
-pub use self::dialect::Dialect;
-pub use self::extensions::{Hook, HookEvent, McpServer, Memory};
-use crate::config::{Complexity, Grants};
+pub use self::dialect::{Dialect, product_folders};
+pub use self::extensions::{McpServer, Memory};
+pub use self::frontmatter::fields_and_body;
+use crate::config::{Complexity, Grants, Hook};
 use crate::model::Effort;
 use crate::rule::{Autonomy, Rule};
 
@@ -150,7 +151,7 @@ impl Definition {
             Asks::SkipCommands => add("skip asks", "for commands".into()),
             Asks::Skip => add("skip asks", "for everything".into()),
         }
-        let hooks = self.hooks.iter().filter(|hook| hook.event != HookEvent::PreToolUse);
+        let hooks = self.hooks.iter().filter(|hook| !hook.is_guard());
         add("hooks", hooks.map(|hook| serde_json::json!(hook)).collect());
         let servers = self.mcp_servers.iter().flatten().filter(|server| server.inline.is_some());
         add("mcpServers", servers.map(|server| serde_json::json!(server)).collect());
@@ -162,6 +163,12 @@ impl Definition {
 }
 
 impl Source {
+    /// The folder of the plugin that it came with.
+    pub fn plugin(&self) -> Option<&Path> {
+        let mut above = self.path.as_deref().filter(|_| self.scope == Scope::Plugin)?.ancestors();
+        above.find(|folder| folder.ends_with("agents") || folder.ends_with("droids"))?.parent()
+    }
+
     /// A source that is no file. What an agent wrote is never trusted.
     pub fn inline(scope: Scope) -> Self {
         Self { scope, path: None, dialect: Dialect::Cordon, trusted: scope != Scope::Run }

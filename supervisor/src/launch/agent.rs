@@ -19,7 +19,9 @@ pub async fn work(
 
     let mut toolbox = Toolbox::new(&session.policy);
     tools.into_iter().for_each(|tool| toolbox.add(tool));
-    let briefing = servers::equip(run, &mut toolbox).await?;
+    let (equipment, name) = (run.equipment(), &definition.name);
+    let mut briefing = servers::equip(run, &mut toolbox).await?;
+    briefing += &equipment.fit(definition, session, &mut toolbox).await;
     let system = prompt::system(definition, &site.project, session) + &briefing;
     journal.emit(Event::Instructions { text: system.clone() });
     let messages = match run.launch.earlier {
@@ -47,9 +49,16 @@ pub async fn work(
         filled: 0,
     };
     conversation.tell(opening.into_iter().chain(agent.prompt.iter().cloned()).collect());
+    conversation.tell(equipment.hooks.at_start(session, name).await?);
     loop {
-        let answer = conversation.finish().await?;
-        journal.amend(|record| record.result = Some(answer));
+        for continuations in 0.. {
+            let answer = conversation.finish().await?;
+            journal.amend(|record| record.result = Some(answer.clone()));
+            match equipment.hooks.at_stop(session, name, &answer, continuations).await? {
+                reasons if reasons.is_empty() => break,
+                reasons => conversation.tell(reasons),
+            }
+        }
         loop {
             if mailbox.close_if_idle() {
                 return Ok(());

@@ -52,9 +52,7 @@ impl Run {
         policy: &Policy,
         in_workspace: bool,
     ) -> Result<(Arc<Session>, Scratch)> {
-        let annexes = &self.annexes;
-        let scratch = Scratch::of(&self.journal.folder())
-            .annex(annexes.count.fetch_add(1, Ordering::Relaxed));
+        let scratch = self.next_scratch();
         let workspace = match in_workspace {
             true => self.workspace()?,
             false => {
@@ -68,7 +66,29 @@ impl Run {
         };
         let mut starting = Starting::spawn(Some(self.journal.claim().as_fd()))?;
         let mode = starting.host().await?.mode;
-        let plan = Plan { policy, profile: None, workspace: &workspace, scratch: &scratch, mode };
+        let plan = Plan {
+            policy,
+            profile: None,
+            workspace: &workspace,
+            scratch: &scratch,
+            mode,
+            lent: &[],
+        };
+        Ok((self.build_annex(what, starting, plan).await?, scratch))
+    }
+
+    pub(super) fn next_scratch(&self) -> Scratch {
+        Scratch::of(&self.journal.folder())
+            .annex(self.annexes.count.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub(super) async fn build_annex(
+        &self,
+        what: String,
+        starting: Starting,
+        plan: Plan<'_>,
+    ) -> Result<Arc<Session>> {
+        let annexes = &self.annexes;
         let Sandbox { warden, mut watch, session, .. } = self.build(starting, plan).await?;
 
         let (closing, breach, hurry) =
@@ -89,6 +109,6 @@ impl Run {
             session.journal.amend(|record| record.cpu_ms += cpu.as_millis() as u64);
             Ok(())
         });
-        Ok((handle, scratch))
+        Ok(handle)
     }
 }

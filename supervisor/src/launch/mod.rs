@@ -4,6 +4,7 @@
 mod agent;
 mod annex;
 mod command;
+mod equipment;
 mod group;
 mod options;
 mod place;

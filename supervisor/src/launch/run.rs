@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::iter::successors;
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 
 use futures::future::join_all;
 use jiff::Timestamp;
@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tokio::sync::SetOnce;
 
 use super::annex::Annexes;
+use super::equipment::Equipment;
 use super::group::Group;
 use super::queue::Slot;
 use super::stopper::Stopper;
@@ -30,6 +31,9 @@ pub struct Run {
     pub slot: Slot,
     pub(super) budget: Arc<Budget>,
     pub(super) stopper: Stopper,
+    pub(super) equipment: OnceLock<Equipment>,
+    /// The copy of the project that its own guards run from.
+    pub(super) guards_copy: Mutex<Option<Workspace>>,
     pub(super) standing: Mutex<Option<Standing>>,
     pub(super) annexes: Annexes,
     /// The siblings that it shares a worktree with.
@@ -81,6 +85,8 @@ impl Run {
             )
             .into(),
             stopper: parent.as_ref().map_or_else(Stopper::default, |parent| parent.stopper.child()),
+            equipment: OnceLock::new(),
+            guards_copy: Mutex::default(),
             standing: Mutex::default(),
             annexes: Annexes::default(),
             children: Mutex::new(Some(HashMap::new())),
@@ -211,6 +217,7 @@ fn claim_record(launch: &Launch, parent: Option<&Run>) -> Result<(Claim, Record)
         format: FORMAT,
         name: name.map(str::to_owned).or(record.name),
         agent: agent.map(|agent| agent.definition.name.clone()),
+        color: agent.and_then(|agent| agent.definition.color.clone()),
         model: agent.map(|agent| agent.model.id().to_string()),
         autonomy: Some(launch.policy.autonomy),
         workspace: Some(launch.policy.workspace),

@@ -4,7 +4,7 @@ mod outside;
 
 use std::sync::Arc;
 
-use cordon_sandbox::{Access, Confinement, Enforcement, Mode};
+use cordon_sandbox::{Access, Confinement, Enforcement, Grant, Mode};
 use serde_json::{Value, json};
 
 use self::outside::Fresh;
@@ -19,12 +19,15 @@ use crate::worker::client::Client;
 use crate::worker::warden::{Starting, Warden};
 use crate::workspace::Workspace;
 
+#[derive(Clone, Copy)]
 pub struct Plan<'a> {
     pub policy: &'a Policy,
     pub profile: Option<&'a Active>,
     pub workspace: &'a Workspace,
     pub scratch: &'a Scratch,
     pub mode: Mode,
+    /// What it may read beyond its policy: skills, memory or hook scripts.
+    pub lent: &'a [Grant],
 }
 
 pub struct Sandbox {
@@ -36,12 +39,18 @@ pub struct Sandbox {
 }
 
 impl Run {
-    pub(super) async fn build(&self, starting: Starting, plan: Plan<'_>) -> Result<Sandbox> {
-        let Plan { policy, workspace, scratch, mode, .. } = plan;
+    pub(super) fn inputs<'a>(
+        &'a self,
+        Plan { policy, workspace, scratch, mode, .. }: Plan<'a>,
+    ) -> Inputs<'a> {
         let site = &self.launch.site;
-        let inputs =
-            Inputs { dirs: &site.dirs, project: &site.project, policy, workspace, scratch, mode };
+        Inputs { dirs: &site.dirs, project: &site.project, policy, workspace, scratch, mode }
+    }
+
+    pub(super) async fn build(&self, starting: Starting, plan: Plan<'_>) -> Result<Sandbox> {
+        let (Plan { policy, workspace, scratch, .. }, inputs) = (plan, self.inputs(plan));
         let mut derived = inputs.derive()?;
+        derived.confinement.grants.extend(inputs.narrow(plan.lent.to_vec())?);
         let doors = self.plan_outside(&plan, &mut derived.confinement)?;
         let confined = starting.confine(&derived.confinement).await?;
         let watch = Watch::new(confined.warden.pid(), &policy.limits, derived.writable())?;

@@ -9,6 +9,7 @@ use crate::dirs::Dirs;
 use crate::error::Result;
 use crate::project::Project;
 use crate::record::Store;
+use crate::skill::Library;
 
 pub struct Site {
     pub dirs: Dirs,
@@ -18,13 +19,26 @@ pub struct Site {
     /// The text of `--agents`.
     pub inline_agents: Option<String>,
     catalog: OnceLock<Result<Catalog>>,
+    skills: OnceLock<Library>,
 }
 
 impl Site {
     pub fn open(dir: &Path, inline_agents: Option<String>) -> Result<Arc<Self>> {
         let (dirs, project) = (Dirs::from_env()?, Project::find(dir)?);
         let (config, store) = (Config::load(&dirs, &project)?, Store::new(&dirs));
-        Ok(Arc::new(Self { dirs, project, config, store, inline_agents, catalog: OnceLock::new() }))
+        Ok(Arc::new(Self {
+            dirs,
+            project,
+            config,
+            store,
+            inline_agents,
+            catalog: OnceLock::new(),
+            skills: OnceLock::new(),
+        }))
+    }
+
+    pub fn skills(&self) -> &Library {
+        self.skills.get_or_init(|| Library::discover(&self.dirs, &self.project))
     }
 
     /// Read on first use, so that a command pays nothing for it.

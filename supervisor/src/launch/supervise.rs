@@ -34,8 +34,9 @@ impl Run {
             Ok((warden, watch, session)) => {
                 self.work(warden, watch, &session, &workspace, tools, started).await?
             }
-            Err(error) => Err(error.into()),
+            Err(error) => self.annexes.close().await.map(|()| Err(error.into()))?,
         };
+        self.unequip().await;
         self.slot.release();
         if worked.is_ok() && workspace.lease().is_some() {
             // If the supervisor dies while it saves, the record shows that the task was finished.
@@ -87,7 +88,10 @@ impl Run {
             workspace,
             scratch,
             mode,
+            lent: &[],
         };
+        let (equipment, lent) = self.gather(&self.inputs(plan))?;
+        let plan = Plan { lent: &lent, ..plan };
         let Sandbox { warden, watch, session, enforcement } = self.build(starting, plan).await?;
         let record = self.journal.record();
         self.journal.emit(Event::Started {
@@ -98,6 +102,7 @@ impl Run {
             policy: serde_json::to_value(policy).context(|| "cannot record the policy")?,
             enforcement,
         });
+        self.equip(equipment, &self.inputs(plan)).await?;
         let (workspace, warden_pid) = (Arc::clone(workspace), warden.pid());
         *self.standing.lock() =
             Some(Standing { session: Arc::clone(&session), workspace, warden_pid });

@@ -91,6 +91,11 @@ impl Policy {
             .chain()
             .map(|policy| policy.judge(action, &script))
             .fold(Decision::Allow, Decision::and);
+        self.settled(decision)
+    }
+
+    /// An agent that may not ask is denied instead.
+    pub fn settled(&self, decision: Decision) -> Decision {
         match decision {
             Decision::Ask { why } if self.chain().any(|policy| policy.asks == Asks::Deny) => {
                 Decision::Deny { why: format!("its permissionMode is dontAsk: {why}") }

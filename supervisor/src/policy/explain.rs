@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use super::network::Others;
 use super::{Autonomy, Policy, Rule, Tool, Verdict};
+use crate::config::Hook;
 use crate::definition::Asks;
 
 #[derive(Clone, Debug, Serialize)]
@@ -127,6 +128,17 @@ impl Policy {
         };
         if let Some(asks) = asks {
             said.add(Keeper::Supervisor, "asks", asks, "the definition");
+        }
+        for set in &self.hooks {
+            for Hook { event, matcher, command, .. } in &set.hooks {
+                let subject = matcher.as_ref().map_or("*", |matcher| &matcher.text);
+                said.add(
+                    Keeper::Supervisor,
+                    "hook",
+                    format!("{event:?} {subject}: {command}"),
+                    &set.source,
+                );
+            }
         }
         for list in &self.servers {
             said.add(Keeper::Supervisor, "mcp", only(&list.value), &list.source);

@@ -4,6 +4,7 @@
 mod check;
 mod explain;
 mod grants;
+mod hooks;
 mod level;
 mod limits;
 mod model;
@@ -22,6 +23,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize, Serializer};
 
 pub use self::check::{Action, Decision};
+pub use self::hooks::HookSet;
 pub use self::limits::Limits;
 pub use self::model::{Choice, choose_model};
 
@@ -77,6 +79,8 @@ pub struct Policy {
     /// The file or flag that decided each of the above.
     pub sources: Vec<Decided>,
     pub rules: Vec<Ruling>,
+    /// The guards of the agents above it come first.
+    pub hooks: Vec<HookSet>,
     /// The tools that it lacks, and why.
     withheld: BTreeMap<Tool, String>,
     /// The definition's list of tools, if it has one.

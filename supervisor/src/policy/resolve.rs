@@ -87,6 +87,7 @@ impl Policy {
             notices: Vec::new(),
             sources: Vec::new(),
             rules: Vec::new(),
+            hooks: Vec::new(),
             withheld: BTreeMap::new(),
             only: None,
             servers: Vec::new(),
@@ -100,6 +101,7 @@ impl Policy {
         policy.take_config(config);
         if let Some(definition) = definition {
             policy.take_definition(definition);
+            policy.gather_hooks(config, definition);
         }
         policy.settle_level(config, definition, flags);
         policy.settle_limits(config, flags);

@@ -34,6 +34,9 @@ pub struct Record {
     pub name: Option<String>,
     /// The definition's name. `None` for a command.
     pub agent: Option<String>,
+    /// The definition's `color`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub color: Option<String>,
     /// The run that delegated this one.
     pub parent: Option<String>,
     /// The runs that it delegated to.

@@ -1,7 +1,7 @@
 //! A transcript file: one JSON entry a line, each holding the hash of the line before it.
 
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, Write};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use cordon_ipc::cap::Capped;
@@ -84,6 +84,17 @@ impl Reader {
             line: Vec::new(),
             lines_read: 0,
         })
+    }
+
+    /// Starts with the first line that begins at or after byte `offset`.
+    pub fn open_at(path: &Path, offset: u64) -> Result<Self> {
+        let mut reader = Self::open(path)?;
+        if let Some(before) = offset.checked_sub(1) {
+            let file = &mut reader.file;
+            let skipped = file.seek(SeekFrom::Start(before)).and_then(|_| file.skip_until(b'\n'));
+            skipped.context(|| format!("cannot read {}", path.display()))?;
+        }
+        Ok(reader)
     }
 
     /// The next whole line, as stored. After `None`, a later call may find more.

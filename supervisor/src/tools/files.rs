@@ -13,7 +13,7 @@ use crate::policy::{Action, Tool};
 use crate::text::capped;
 
 /// The worker keeps well below this. It holds against one that does not.
-const MAX_TEXT: usize = 256 << 10;
+pub const MAX_TEXT: usize = 256 << 10;
 
 pub struct FileTool {
     pub tool: Tool,
@@ -165,7 +165,7 @@ impl FileTool {
         matches!(self.tool, Tool::Write | Tool::Edit | Tool::ApplyPatch)
     }
 
-    fn parse(&self, arguments: Value) -> Result<FileCall, Fault> {
+    pub fn parse(&self, arguments: Value) -> Result<FileCall, Fault> {
         if let Some((name, ..)) =
             self.arguments.iter().find(|(name, _, required)| *required && arguments[name].is_null())
         {

@@ -2,12 +2,15 @@
 //! the confined worker.
 
 pub mod bash;
-mod files;
+pub mod files;
 mod git_info;
 pub mod jobs;
 mod session;
+pub mod skill;
 mod todo;
 mod web;
+
+use std::sync::Arc;
 
 use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
@@ -38,6 +41,16 @@ pub trait Handler: Send + Sync {
     ) -> BoxFuture<'a, Result<Answer, Fault>>;
 }
 
+/// Stands between a model and every one of its tools.
+pub trait Filter: Send + Sync {
+    fn call<'a>(
+        &'a self,
+        session: &'a Session,
+        call: &'a Call,
+        handler: &'a dyn Handler,
+    ) -> BoxFuture<'a, Result<Answer, Fault>>;
+}
+
 #[derive(Debug, Default)]
 pub struct Answer {
     pub text: String,
@@ -57,6 +70,7 @@ pub enum Fault {
 pub struct Toolbox {
     specs: Vec<ToolSpec>,
     handlers: Vec<Box<dyn Handler>>,
+    pub filter: Option<Arc<dyn Filter>>,
 }
 
 impl Toolbox {
@@ -85,6 +99,15 @@ impl Toolbox {
     pub fn add(&mut self, handler: Box<dyn Handler>) {
         self.specs.push(handler.spec());
         self.handlers.push(handler);
+    }
+
+    /// Adds `handler`, in the place of any that has its name.
+    pub fn replace(&mut self, handler: Box<dyn Handler>) {
+        let spec = handler.spec();
+        match self.specs.iter().position(|other| other.name == spec.name) {
+            Some(index) => (self.specs[index], self.handlers[index]) = (spec, handler),
+            None => self.add(handler),
+        }
     }
 
     pub fn specs(&self) -> &[ToolSpec] {
@@ -130,7 +153,10 @@ impl Toolbox {
         if !call.arguments.is_object() {
             return Err(Fault::Told("bad arguments: they must be one JSON object".into()));
         }
-        handler.call(session, call.arguments.clone()).await
+        match &self.filter {
+            Some(filter) => filter.call(session, call, handler).await,
+            None => handler.call(session, call.arguments.clone()).await,
+        }
     }
 
     fn handler(&self, call: &Call) -> Option<&dyn Handler> {

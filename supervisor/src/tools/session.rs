@@ -1,7 +1,7 @@
 //! A standing sandbox, with the policy and journal of the run that it belongs to.
 
 use std::ffi::OsString;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -54,6 +54,19 @@ impl Session {
     ) -> Command {
         let argv = argv.into_iter().map(Into::into).collect();
         Command { argv, env: self.env.clone(), cwd: self.cwd.clone(), stdio }
+    }
+
+    /// The path that a model typed, from the top and without `..`. Links are left as they are.
+    pub fn absolute(&self, typed: &str) -> PathBuf {
+        let mut path = self.cwd.clone();
+        for name in Path::new(typed).components() {
+            match name {
+                Component::ParentDir => drop(path.pop()),
+                Component::CurDir => {}
+                name => path.push(name),
+            }
+        }
+        path
     }
 
     /// The name that rules know a worker's path by.

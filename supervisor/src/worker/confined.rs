@@ -40,6 +40,17 @@ pub async fn run(grants: Vec<Grant>, command: Command, stdin: Vec<u8>) -> Result
 
 /// Runs a command in a worker that is already there, and keeps all that it prints.
 pub async fn capture(client: &Client, command: Command, stdin: &[u8]) -> Result<Output> {
+    let output = capture_up_to(MAX_OUTPUT, client, command, stdin).await?;
+    output.ok_or_else(|| Error::failed("a confined command printed more than the limit of 1 GiB"))
+}
+
+/// `None` if it printed more than `limit` bytes, and was ended.
+pub async fn capture_up_to(
+    limit: usize,
+    client: &Client,
+    command: Command,
+    stdin: &[u8],
+) -> Result<Option<Output>> {
     let mut call = client.run(command)?;
     let input = call.input();
     let feed = async {
@@ -50,14 +61,14 @@ pub async fn capture(client: &Client, command: Command, stdin: &[u8]) -> Result<
     };
     let collect = async {
         let (mut stdout, mut stderr) = (Vec::new(), Vec::new());
-        while stdout.len() + stderr.len() <= MAX_OUTPUT {
+        while stdout.len() + stderr.len() <= limit {
             match call.step().await? {
                 Step::Output(Stream::Stdout, bytes) => stdout.extend(bytes),
                 Step::Output(Stream::Stderr, bytes) => stderr.extend(bytes),
-                Step::Exit(status) => return Ok(Output { status, stdout, stderr }),
+                Step::Exit(status) => return Ok(Some(Output { status, stdout, stderr })),
             }
         }
-        Err(Error::failed("a confined command printed more than the limit of 1 GiB"))
+        Ok(None)
     };
     tokio::select! { never = feed => never, output = collect => output }
 }

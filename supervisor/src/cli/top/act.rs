@@ -1,0 +1,67 @@
+//! What the panel does to a run. Each takes its time away from the loop that draws.
+
+use std::process::Stdio;
+
+use ratatui::style::Style;
+use tokio::process::Command;
+
+use super::pager::{MAX_TEXT, Pager};
+use crate::error::{Context, Error, Result};
+use crate::record::{Record, Store};
+use crate::tree::control::{self, Request, Response};
+
+pub enum Outcome {
+    Said(String),
+    Page(Pager),
+}
+
+/// `done` is what to say if the run obeys.
+pub async fn order(store: Store, id: String, request: Request, done: String) -> Result<Outcome> {
+    let answer = tokio::task::spawn_blocking(move || control::request(&store, &id, &request));
+    match answer.await.map_err(Error::failed)?? {
+        Some(Response::Done(_)) => Ok(Outcome::Said(done)),
+        _ => Err(Error::failed("that run has ended")),
+    }
+}
+
+/// Through `cordon send`, because an agent that the message wakes has to outlive the panel.
+pub async fn send(id: String, message: String) -> Result<Outcome> {
+    let doing = || "cannot run `cordon send`";
+    let mut command = Command::new(std::env::current_exe().context(doing)?);
+    let output = command.args(["send", "--", &id, &message]).stdin(Stdio::null()).output();
+    let output = output.await.context(doing)?;
+    let said = String::from_utf8_lossy(&output.stderr).into_owned();
+    match output.status.success() {
+        true if said.is_empty() => Ok(Outcome::Said(format!("the message woke {id}"))),
+        true => Ok(Outcome::Said(said)),
+        false => Err(Error::failed(said.trim_start_matches("cordon: "))),
+    }
+}
+
+pub async fn diff(record: Record) -> Result<Outcome> {
+    let Some(work) = record.work.as_ref().filter(|_| record.branch.is_some()) else {
+        let why = if record.state.is_final() {
+            "has no saved change"
+        } else {
+            "has no diff until it ends"
+        };
+        return Err(Error::failed(format!("{} {why}", record.label())));
+    };
+    let patch = work.diff(false).await?;
+    let mut pager = Pager::new(format!("{}: {}", record.label(), work.summary()), "");
+    for line in String::from_utf8_lossy(&patch[..patch.len().min(MAX_TEXT)]).lines() {
+        let style = match line.as_bytes() {
+            [b'd', b'i', b'f', b'f', ..] => Style::new().bold(),
+            [b'+', ..] => Style::new().green(),
+            [b'-', ..] => Style::new().red(),
+            [b'@', ..] => Style::new().cyan(),
+            _ => Style::new(),
+        };
+        pager.push(line, style);
+    }
+    if patch.len() > MAX_TEXT {
+        pager
+            .push(&format!("… `cordon diff {}` prints the rest", record.id), Style::new().yellow());
+    }
+    Ok(Outcome::Page(pager))
+}

@@ -1,0 +1,111 @@
+//! Which tools, or which agents, a hook is for: a name, a list of names or a regex.
+
+use regex::{Regex, RegexBuilder};
+use serde::{Serialize, Serializer};
+
+use crate::rule::{Rule, Unusable, wildcard};
+
+const MAX_REGEX: usize = 1 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Matcher {
+    pub text: String,
+    /// Each name that is listed, and the tools that it stands for in any dialect.
+    names: Vec<(String, Vec<Rule>)>,
+    regex: Option<Regex>,
+}
+
+impl Matcher {
+    /// `None` matches all. A guard with a slip in a tool's name would never run, so that is an error.
+    pub fn parse(text: &str, is_guard: bool) -> Result<Option<Self>, String> {
+        let text = text.trim();
+        if matches!(text, "" | "*") {
+            return Ok(None);
+        }
+        let (mut names, mut is_list) = (Vec::new(), true);
+        for name in text.split(['|', ',']).map(str::trim).filter(|name| !name.is_empty()) {
+            let is_plain = name.chars().all(|c| c.is_alphanumeric() || "_- ".contains(c));
+            let rules = match Rule::parse(name) {
+                Err(slip @ Unusable::Unknown { meant: Some(_), .. }) if is_guard && is_plain => {
+                    return Err(slip.to_string());
+                }
+                rules => rules.unwrap_or_default(),
+            };
+            is_list &=
+                is_plain || !rules.is_empty() && rules.iter().all(|rule| rule.tool().is_some());
+            names.push((name.to_owned(), rules));
+        }
+        let regex = (!is_list).then(|| RegexBuilder::new(text).size_limit(MAX_REGEX).build());
+        let regex = regex.transpose().map_err(|cause| {
+            let cause = cause.to_string();
+            format!(
+                "the matcher {text:?} is no regex ({})",
+                cause.lines().last().unwrap_or_default()
+            )
+        })?;
+        Ok(Some(Self { text: text.into(), names, regex }))
+    }
+
+    /// If it matches, the name by which the hook's author knows `subject`.
+    pub fn name_for<'a>(&'a self, subject: &'a str) -> Option<&'a str> {
+        let is_meant = |rule: &Rule| match rule {
+            Rule::Mcp { server, tool } => wildcard(&format!("mcp__{server}__{tool}"), subject),
+            rule => rule.tool().is_some_and(|tool| tool.name() == subject),
+        };
+        if self.names.iter().any(|(name, _)| name.eq_ignore_ascii_case(subject))
+            || self.regex.as_ref().is_some_and(|regex| regex.is_match(subject))
+        {
+            return Some(subject);
+        }
+        let (name, rules) = self.names.iter().find(|(_, rules)| rules.iter().any(is_meant))?;
+        Some(if matches!(rules[..], [Rule::Tool(_)]) { name } else { subject })
+    }
+}
+
+impl PartialEq for Matcher {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl Serialize for Matcher {
+    fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.serialize_str(&self.text)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_lists_aliases_and_regexes_match() {
+        for (text, subject, name) in [
+            ("Bash", "Bash", Some("Bash")),
+            ("Bash", "BashOutput", None),
+            ("bash", "Bash", Some("Bash")),
+            ("Write | MultiEdit", "Edit", Some("MultiEdit")),
+            ("MultiEdit,Edit", "Edit", Some("Edit")),
+            ("Execute", "Bash", Some("Execute")),
+            ("Bash(git push *)", "Bash", Some("Bash")),
+            ("Task|mcp__.*", "Agent", Some("Task")),
+            ("mcp__db", "mcp__db__query", Some("mcp__db__query")),
+            ("mcp__.*__write", "mcp__db__write_row", Some("mcp__db__write_row")),
+            ("^(Edit|Write)$", "TodoWrite", None),
+            ("NotebookEdit", "Edit", None),
+            ("code-reviewer", "code-reviewer", Some("code-reviewer")),
+        ] {
+            assert_eq!(
+                Matcher::parse(text, true).unwrap().unwrap().name_for(subject),
+                name,
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_matcher_that_could_never_match_is_an_error() {
+        assert!(Matcher::parse("Edit|Bsh", true).unwrap_err().contains("did you mean Bash?"));
+        assert!(Matcher::parse("(Bash", false).unwrap_err().contains("unclosed group"));
+    }
+}

@@ -1,0 +1,263 @@
+//! Puts a tool call to the guards before it is made, and its result to the `PostToolUse` hooks.
+
+use std::path::{Path, PathBuf};
+
+use cordon_ipc::files::{FileCall, FileReply, Target};
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+
+use super::station::{Station, rebased};
+use super::{Hooks, advise, name_for};
+use crate::approval;
+use crate::config::{Hook, HookEvent};
+use crate::model::Call;
+use crate::policy::{Decision, Tool};
+use crate::record::{Denial, Event};
+use crate::text::one_line;
+use crate::tools::{Answer, Fault, Filter, Handler, Session};
+
+/// One way to show a call to a hook. Hooks are written for absolute paths and for `Edit` and
+/// `Write`, so a relative path, a link or a patch must not slip past them.
+struct View<'a> {
+    /// A hook gets the first of these that it matches.
+    tools: Vec<&'a str>,
+    input: Value,
+    /// The argument that names a file, as the agent's sandbox does.
+    path_key: Option<&'static str>,
+}
+
+/// What the guards made of one version of a call.
+#[derive(Default)]
+struct Findings {
+    questions: Vec<String>,
+    context: Vec<String>,
+}
+
+impl Filter for Hooks {
+    fn call<'a>(
+        &'a self,
+        session: &'a Session,
+        call: &'a Call,
+        handler: &'a dyn Handler,
+    ) -> BoxFuture<'a, Result<Answer, Fault>> {
+        Box::pin(async move {
+            let mut call = call.clone();
+            let mut context = self.guard(session, &mut call).await?;
+            // Taken first, because afterwards a patch no longer fits its files.
+            let (watchers, views) = self.concerned(HookEvent::PostToolUse, session, &call).await?;
+            let mut outcome = handler.call(session, call.arguments.clone()).await;
+            if let Ok(Answer { text, .. }) = &outcome {
+                for (station, hook) in watchers {
+                    for view in &views {
+                        let Some(mut fields) = view.fields(station, hook, session, &call) else {
+                            continue;
+                        };
+                        let key = if call.name == Tool::Bash.name() { "stdout" } else { "content" };
+                        fields["tool_response"] = json!({"success": true, "filePath": fields["tool_input"]["file_path"], key: text});
+                        let verdict = advise(station, hook, session, fields).await?;
+                        context.extend(verdict.objection.into_iter().chain(verdict.context));
+                    }
+                }
+            }
+            if let Ok(Answer { text, .. }) | Err(Fault::Told(text)) = &mut outcome {
+                context.dedup();
+                text.extend(context.iter().map(|said| format!("\n[a hook says: {said}]")));
+            }
+            outcome
+        })
+    }
+}
+
+impl Hooks {
+    /// Blocks or rewrites `call`, and returns what the guards have for the model to know.
+    async fn guard(&self, session: &Session, call: &mut Call) -> Result<Vec<String>, Fault> {
+        let (guards, mut views) = self.concerned(HookEvent::PreToolUse, session, call).await?;
+        let (name, mut findings, mut stale) = (call.name.clone(), Findings::default(), 0);
+        let mut arguments = call.arguments.clone();
+        for (index, guard) in guards.iter().enumerate() {
+            if let Some(rewritten) = consult(*guard, session, call, &views, &mut findings).await? {
+                let (source, shown) = (&guard.0.set.source, one_line(&rewritten.to_string(), 2000));
+                session.journal.emit(Event::note(format!(
+                    "a hook in {source} changed the call to {name} {shown}"
+                )));
+                views = View::all(session, &name, &rewritten).await?;
+                (arguments, stale) = (rewritten, index);
+            }
+        }
+        // Each guard must have passed the call that is made, not an earlier version of it.
+        for guard in &guards[..stale] {
+            if consult(*guard, session, call, &views, &mut findings).await?.is_some() {
+                return Err(block(session, call, guard.0, "rewrites what another hook rewrote"));
+            }
+        }
+        drop(views);
+        call.arguments = arguments;
+        if !findings.questions.is_empty() {
+            findings.questions.dedup();
+            let decision =
+                session.policy.settled(Decision::Ask { why: findings.questions.join("; ") });
+            approval::permit(&session.journal, &exactly(call), decision).await?;
+        }
+        Ok(findings.context)
+    }
+
+    /// The hooks that have a say in `call`, and the ways to show it to them.
+    async fn concerned<'a>(
+        &self,
+        event: HookEvent,
+        session: &Session,
+        call: &'a Call,
+    ) -> Result<(Vec<(&Station, &Hook)>, Vec<View<'a>>), Fault> {
+        let stand_ins = if call.name == Tool::ApplyPatch.name() { &FOR_PATCH[..] } else { &[] };
+        let mut hooks = self.of(event);
+        hooks.retain(|(_, hook)| {
+            stand_ins.iter().chain([&&*call.name]).any(|tool| name_for(hook, tool).is_some())
+        });
+        let views = if hooks.is_empty() {
+            Vec::new()
+        } else {
+            View::all(session, &call.name, &call.arguments).await?
+        };
+        Ok((hooks, views))
+    }
+}
+
+const FOR_PATCH: [&str; 2] = ["Edit", "Write"];
+
+/// Returns the call's new arguments, if the guard changes them.
+async fn consult(
+    (station, hook): (&Station, &Hook),
+    session: &Session,
+    call: &Call,
+    views: &[View<'_>],
+    findings: &mut Findings,
+) -> Result<Option<Value>, Fault> {
+    let mut rewritten = None;
+    for view in views {
+        let Some(fields) = view.fields(station, hook, session, call) else { continue };
+        let shown = fields["tool_input"].clone();
+        let verdict = station.run(hook, session, fields).await?;
+        let verdict = verdict.map_err(|failure| block(session, call, station, &failure))?;
+        if let Some(why) = verdict.objection {
+            return Err(block(session, call, station, &format!("says: {why}")));
+        }
+        findings.questions.extend(
+            verdict.question.map(|why| format!("a hook in {} asks: {why}", station.set.source)),
+        );
+        findings.context.extend(verdict.context);
+        match verdict.rewritten.filter(|input| *input != shown) {
+            Some(_) if view.tools[0] != call.name => {
+                return Err(block(
+                    session,
+                    call,
+                    station,
+                    "rewrites edits, and cannot rewrite a patch; use Edit or Write",
+                ));
+            }
+            Some(mut input) if rewritten.is_none() => {
+                view.move_path(&mut input, |path| {
+                    rebased(path, &station.sandbox.root, &session.root)
+                });
+                rewritten = Some(input);
+            }
+            _ => {}
+        }
+    }
+    Ok(rewritten)
+}
+
+fn block(session: &Session, call: &Call, station: &Station, verb: &str) -> Fault {
+    let denial = Denial {
+        what: one_line(&exactly(call), 400),
+        why: format!("a hook in {} {verb}", station.set.source),
+    };
+    session.journal.deny(denial.clone());
+    denial.into()
+}
+
+fn exactly(Call { name, arguments, .. }: &Call) -> String {
+    match arguments["command"].as_str().filter(|_| name == Tool::Bash.name()) {
+        Some(command) => format!("{name}({command})"),
+        None => format!("{name}({arguments})"),
+    }
+}
+
+impl<'a> View<'a> {
+    async fn all(session: &Session, name: &'a str, input: &Value) -> Result<Vec<Self>, Fault> {
+        let tool = Tool::ALL.iter().copied().find(|tool| tool.name() == name);
+        let path_key = match tool {
+            Some(Tool::Read | Tool::Write | Tool::Edit) => Some("file_path"),
+            Some(Tool::Ls | Tool::Glob | Tool::Grep) => Some("path"),
+            _ => None,
+        };
+        let mut views = vec![Self { tools: vec![name], input: input.clone(), path_key }];
+        if let Some(typed) = path_key.and_then(|key| input[key].as_str()) {
+            let spelled = session.absolute(typed);
+            views[0].set_path(&spelled);
+            for real in targets(session, Target::Path(typed.into()))
+                .await?
+                .iter()
+                .filter(|it| **it != spelled)
+            {
+                let mut view = Self { tools: vec![name], input: input.clone(), path_key };
+                view.set_path(real);
+                views.push(view);
+            }
+        } else if let Some(patch) =
+            input["patch"].as_str().filter(|_| tool == Some(Tool::ApplyPatch))
+        {
+            let marked = |mark| {
+                patch
+                    .lines()
+                    .filter_map(|line| line.strip_prefix::<char>(mark))
+                    .collect::<Vec<_>>()
+                    .join("\n")
+            };
+            let (old, new) = (marked('-'), marked('+'));
+            views.extend(targets(session, Target::Patch(patch.into())).await?.iter().map(|path| Self {
+                tools: FOR_PATCH.into(),
+                input: json!({"file_path": path.to_string_lossy(), "old_string": old, "new_string": new, "content": new}),
+                path_key: Some("file_path"),
+            }));
+        }
+        Ok(views)
+    }
+
+    fn set_path(&mut self, path: &Path) {
+        if let Some(key) = self.path_key {
+            self.input[key] = path.to_string_lossy().into();
+        }
+    }
+
+    fn move_path(&self, input: &mut Value, to: impl FnOnce(&Path) -> PathBuf) {
+        if let Some(Value::String(path)) = self.path_key.and_then(|key| input.get_mut(key)) {
+            *path = to(Path::new(path)).to_string_lossy().into();
+        }
+    }
+
+    /// What `hook` reads of this view, with the path as its own sandbox names it.
+    fn fields(
+        &self,
+        station: &Station,
+        hook: &Hook,
+        session: &Session,
+        call: &Call,
+    ) -> Option<Value> {
+        let tool = self.tools.iter().find_map(|tool| name_for(hook, tool))?;
+        let mut input = self.input.clone();
+        self.move_path(&mut input, |path| {
+            let top =
+                if path.starts_with(&session.root) { &session.root } else { &station.checkout };
+            rebased(path, top, &station.sandbox.root)
+        });
+        Some(json!({"tool_name": tool, "tool_input": input, "tool_use_id": call.id}))
+    }
+}
+
+/// The files that a call would touch, with links resolved.
+async fn targets(session: &Session, target: Target) -> Result<Vec<PathBuf>, Fault> {
+    match session.client.file(FileCall::Targets(target)).await?.map_err(Fault::Told)? {
+        FileReply::Targets(paths) => Ok(paths),
+        _ => Err(Fault::told("cannot tell which files the call would touch")),
+    }
+}

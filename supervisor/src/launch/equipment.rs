@@ -1,0 +1,140 @@
+//! What an agent has beside its tools: hooks, skills and memory.
+
+use std::os::fd::AsFd;
+use std::sync::Arc;
+
+use cordon_sandbox::{Access, Grant};
+
+use super::Run;
+use super::sandbox::Plan;
+use crate::confinement::Inputs;
+use crate::definition::Definition;
+use crate::error::Result;
+use crate::hook::{Hooks, Kit, Station, copy_project};
+use crate::memory::Memory;
+use crate::policy::{Action, Tool};
+use crate::record::Event;
+use crate::skill::Skills;
+use crate::tools::skill::SkillTool;
+use crate::tools::{Session, Toolbox};
+use crate::worker::warden::Starting;
+use crate::workspace::Commit;
+
+#[derive(Default)]
+pub struct Equipment {
+    pub hooks: Arc<Hooks>,
+    skills: Skills,
+    memory: Option<Arc<Memory>>,
+}
+
+impl Run {
+    /// Its skills and memory, and the grants that let its sandbox read them.
+    pub(super) fn gather(&self, inputs: &Inputs) -> Result<(Equipment, Vec<Grant>)> {
+        let Some(definition) = self.launch.task.agent().map(|agent| &agent.definition) else {
+            return Ok(Default::default());
+        };
+        let site = &self.launch.site;
+        let library = site.skills().with_own(definition, &site.project);
+        library
+            .faults
+            .iter()
+            .filter(|_| self.parent.is_none())
+            .for_each(|it| self.journal.emit(Event::note(it)));
+        let (skills, mut grants) = library.lend(inputs, &self.journal.folder().join("skills"));
+        let memory =
+            Memory::open(definition, &site.dirs, &site.project, &self.journal)?.map(Arc::new);
+        grants.extend(memory.iter().map(|memory| Grant::new(memory.folder(), Access::Read)));
+        Ok((Equipment { hooks: Arc::default(), skills, memory }, grants))
+    }
+
+    /// Completes `equipment` with the hooks' sandboxes, once the agent's own stands.
+    pub(super) async fn equip(&self, equipment: Equipment, agent: &Inputs<'_>) -> Result<()> {
+        let (mut stations, mut view) = (Vec::new(), None);
+        for set in &agent.policy.hooks {
+            let mut above =
+                self.parent.iter().flat_map(|parent| &parent.equipment().hooks.stations);
+            if let Some(station) = above.find(|it| set.are_guards && it.set == *set) {
+                stations.push(Arc::clone(station));
+                continue;
+            }
+            if set.are_guards && view.is_none() {
+                let copy = copy_project(agent, self.id()).await?;
+                view = Some(copy.view(Access::Read));
+                *self.guards_copy.lock() = Some(copy);
+            }
+            let workspace = view.as_ref().filter(|_| set.are_guards).unwrap_or(agent.workspace);
+            let (policy, scratch) = (agent.policy.for_hooks(set), self.next_scratch());
+            let kit = Kit::gather(set, agent, scratch.home.with_file_name("scripts"))?;
+            let plan = Plan {
+                policy: &policy,
+                profile: None,
+                workspace,
+                scratch: &scratch,
+                mode: agent.mode,
+                lent: &kit.grants,
+            };
+            let starting = Starting::spawn(Some(self.journal.claim().as_fd()))?;
+            let sandbox =
+                self.build_annex(format!("the hooks of {}", set.source), starting, plan).await?;
+            kit.link(&scratch.home)?;
+            stations.push(Station::new(set, sandbox, agent).into());
+        }
+        let _ = self.equipment.set(Equipment { hooks: Hooks { stations }.into(), ..equipment });
+        Ok(())
+    }
+
+    /// Gives back the guards' copy of the project, once their sandboxes are dead.
+    pub(super) async fn unequip(&self) {
+        let copy = self.guards_copy.lock().take();
+        if let Some(copy) = copy {
+            // It holds no work, and `cordon gc` removes a tree that could not be given back.
+            let _ = copy.collect(Commit::default()).await;
+        }
+    }
+
+    /// It is empty for a command, and for an agent that failed to start.
+    pub(super) fn equipment(&self) -> &Equipment {
+        self.equipment.get_or_init(Equipment::default)
+    }
+}
+
+impl Equipment {
+    /// Adds to `toolbox`, and returns what to add to the system prompt.
+    pub async fn fit(
+        &self,
+        definition: &Definition,
+        session: &Session,
+        toolbox: &mut Toolbox,
+    ) -> String {
+        if let Some(tool) =
+            SkillTool::new(&self.skills).filter(|_| session.policy.offers(Tool::Skill))
+        {
+            toolbox.add(Box::new(tool));
+        }
+        if !self.hooks.stations.is_empty() {
+            toolbox.filter = Some(self.hooks.clone());
+        }
+        let mut sections = String::new();
+        for name in &definition.skills {
+            match self.skills.load(name, "") {
+                Ok((skill, text)) => {
+                    if session
+                        .permit(&format!("Skill({})", skill.name), &Action::Skill(&skill.name))
+                        .await
+                        .is_ok()
+                    {
+                        sections.extend(["\n\n", &text]);
+                    }
+                }
+                Err(cause) => session
+                    .journal
+                    .emit(Event::note(format!("{}: skills: {cause}", definition.name))),
+            }
+        }
+        if let Some(memory) = &self.memory {
+            memory.equip(toolbox, session);
+            sections.extend(["\n\n", &memory.briefing]);
+        }
+        sections
+    }
+}
