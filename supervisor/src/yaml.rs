@@ -34,6 +34,9 @@ impl From<serde_yaml::Error> for Invalid {
                 Self::Costly(TOO_MANY_ALIASES.into())
             }
             text if text.contains("recursion limit") => Self::Costly("it nests too deeply".into()),
+            text if text.contains("cannot start any token") => Self::Malformed(format!(
+                "{text}; indent with spaces, not tabs, and quote text that starts with ` or @"
+            )),
             text => Self::Malformed(text),
         }
     }

@@ -82,8 +82,14 @@ impl Fields {
     }
 
     pub fn take<T: DeserializeOwned>(&mut self, key: &str) -> Result<Option<T>, Fault> {
-        let parsed = self.raw(key).map(serde_json::from_value).transpose();
-        parsed.map_err(|cause| format!("{key}: {cause}"))
+        let Some(value) = self.raw(key) else { return Ok(None) };
+        // A number may have been put in quotes.
+        let unquoted =
+            |cause| value.as_str().and_then(|text| serde_json::from_str(text).ok()).ok_or(cause);
+        T::deserialize(&value)
+            .or_else(unquoted)
+            .map(Some)
+            .map_err(|cause| format!("{key}: {cause}"))
     }
 
     pub fn text(&mut self, key: &str) -> Result<Option<String>, Fault> {

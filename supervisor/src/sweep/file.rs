@@ -216,6 +216,13 @@ mod tests {
     }
 
     #[test]
+    fn numbers_may_be_in_quotes() {
+        let file =
+            parse("concurrency: '3'\nmax_cost: '2.50'\ntasks: [{name: a, command: x}]").unwrap();
+        assert_eq!((file.concurrency, file.limits.max_cost), (NonZeroU32::new(3), Some(2.5)));
+    }
+
+    #[test]
     fn faults_name_their_cause() {
         for (text, cause) in [
             ("", "no tasks"),
