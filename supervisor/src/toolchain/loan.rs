@@ -3,12 +3,15 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
-use std::os::fd::AsRawFd;
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, symlink};
-use std::path::{Path, PathBuf};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{MetadataExt, symlink};
+use std::path::{Component, Path, PathBuf};
 
 use cordon_sandbox::{Access, Grant};
-use nix::libc::O_PATH;
+use nix::errno::Errno;
+use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat2};
+use nix::sys::stat::Mode;
 
 use super::table::{Places, below};
 use super::{Lent, Setting};
@@ -56,11 +59,12 @@ impl<'a> Loan<'a> {
         let path = self.variable("PATH").unwrap_or_default();
         let mut folders = Vec::new();
         for folder in std::env::split_paths(&path).filter(|folder| folder.is_absolute()) {
+            let folder: PathBuf = folder.components().collect();
             let inside = self.in_workspace(&folder);
             if self.lent.path.contains(&inside) {
                 continue;
             }
-            if self.read(&folder) {
+            if inside == folder && self.can_read(&folder) || self.read(&folder) {
                 self.lent.path.push(folder.clone());
                 // `/bin` is mostly another name for `/usr/bin`.
                 if !folder.ends_with("sbin") && folder != Path::new("/bin") {
@@ -114,7 +118,7 @@ impl<'a> Loan<'a> {
                 None if first == "~" => self.setting.dirs.home.clone(),
                 None => "/".into(),
             };
-            top.is_absolute().then(|| below(&top, rest))
+            top.is_absolute().then(|| below(&top, rest).components().collect())
         })
     }
 
@@ -122,24 +126,25 @@ impl<'a> Loan<'a> {
     pub fn resolve(&self, path: &Path) -> Option<PathBuf> {
         let real = real(path)?;
         let overlaps = |other: &PathBuf| {
-            [path, &real].iter().any(|path| path.starts_with(other) || other.starts_with(path))
+            [path, &real].iter().any(|path| within(path, other) || within(other, path))
         };
         let refused = self.private.iter().any(overlaps)
-            || self.crowded.iter().any(|folder| folder.starts_with(&real))
+            || self.crowded.iter().any(|folder| within(folder, &real))
             || self.passes_through_checkout(path, &real);
         (!refused).then_some(real)
     }
 
     fn passes_through_checkout(&self, path: &Path, resolved: &Path) -> bool {
         let checkout = &self.setting.project.root;
-        path != resolved
+        path.as_os_str() != resolved.as_os_str()
             && !self.can_read(resolved)
             && self.private.contains(checkout)
+            && !path.parent().is_some_and(|folder| open_without_links(folder).is_ok())
             && path.ancestors().skip(1).filter_map(real).any(|above| above.starts_with(checkout))
     }
 
     pub fn can_read(&self, path: &Path) -> bool {
-        self.setting.system.iter().chain(&self.lent.grants).any(|grant| path.starts_with(&grant.at))
+        self.setting.system.iter().chain(&self.lent.grants).any(|grant| within(path, &grant.at))
     }
 
     /// Lends `path`. False if it is missing or refused.
@@ -149,7 +154,7 @@ impl<'a> Loan<'a> {
         // inside another grant needs only its target.
         for path in [real.as_path(), path] {
             if !self.can_read(path) {
-                self.lent.grants.retain(|grant| !grant.at.starts_with(path));
+                self.lent.grants.retain(|grant| !within(&grant.at, path));
                 self.lent.grants.push(Grant::new(path, Access::Read));
             }
         }
@@ -208,8 +213,27 @@ impl<'a> Loan<'a> {
     }
 }
 
-/// `canonicalize` in three system calls, where the library makes one for each component.
+/// `starts_with` for paths without doubled or trailing slashes. Every launch asks this thousands of
+/// times, and parsing components would be most of its cost.
+fn within(path: &Path, folder: &Path) -> bool {
+    let folder = folder.as_os_str().as_bytes();
+    let rest = path.as_os_str().as_bytes().strip_prefix(folder);
+    rest.is_some_and(|rest| matches!(rest, [] | [b'/', ..]) || folder == b"/")
+}
+
+fn open_without_links(path: &Path) -> nix::Result<OwnedFd> {
+    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC);
+    openat2(AT_FDCWD, path, how.resolve(ResolveFlag::RESOLVE_NO_SYMLINKS))
+}
+
+/// `canonicalize` in a few system calls, where the library makes one for each component.
 fn real(path: &Path) -> Option<PathBuf> {
-    let file = File::options().read(true).custom_flags(O_PATH).open(path).ok()?;
-    fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()
+    match open_without_links(path) {
+        Ok(_) if !path.components().any(|part| part == Component::ParentDir) => Some(path.components().collect()),
+        Err(Errno::ENOENT) => None,
+        _ => {
+            let file = open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()).ok()?;
+            fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()
+        }
+    }
 }

@@ -55,10 +55,9 @@ pub fn lend(setting: &Setting) -> Result<Lent> {
     let mut loan = Loan::new(setting);
     let folders = loan.search_path();
     for toolchain in TOOLCHAINS {
-        let programs = folders
-            .iter()
-            .flat_map(|folder| toolchain.programs.iter().map(move |program| folder.join(program)));
-        let found: Vec<_> = programs.filter(|program| program.exists()).collect();
+        // Each program counts where the caller's shell would find it.
+        let find = |program| folders.iter().map(|folder| folder.join(program)).find(|path| path.exists());
+        let found: Vec<_> = toolchain.programs.iter().filter_map(find).collect();
         if !found.is_empty() {
             borrow(&mut loan, toolchain, &found)
                 .context(|| format!("cannot prepare {} for the sandbox", toolchain.name))?;
@@ -73,7 +72,9 @@ fn borrow(loan: &mut Loan, toolchain: &Toolchain, found: &[PathBuf]) -> io::Resu
     for program in found {
         let Some(real) = loan.resolve(program) else { continue };
         // A virtualenv is known by where its link stands, and its base by where that leads.
-        for prefix in [program, &real].into_iter().filter_map(|path| path.parent()?.parent()) {
+        let mut prefixes: Vec<_> = [program, &real].into_iter().filter_map(|path| path.parent()?.parent()).collect();
+        prefixes.dedup();
+        for prefix in prefixes {
             if !loan.can_read(prefix) {
                 let is_here = |install: &&table::Install| prefix.join(install.marker).exists();
                 for install in toolchain.installs.iter().filter(is_here) {

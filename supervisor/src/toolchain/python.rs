@@ -17,9 +17,10 @@ const PIP_SETTINGS: [Places; 4] = [
     &["/etc/pip.conf"],
 ];
 
-pub fn finish(loan: &mut Loan, programs: &[PathBuf]) -> io::Result<()> {
-    // Debian's Python imports this through a link in `/usr`.
-    for version in programs.iter().filter_map(|program| program.strip_prefix("/usr/bin").ok()) {
+pub fn finish(loan: &mut Loan, _: &[PathBuf]) -> io::Result<()> {
+    // Debian's Python imports this through a link in `/usr`. Scripts name that Python in full, so
+    // it counts even when another comes first on the PATH.
+    if let Ok(version) = std::fs::read_link("/usr/bin/python3") {
         loan.read(&Path::new("/etc").join(version).join("sitecustomize.py"));
     }
     if loan.setting.mode == Mode::Brokered {
