@@ -139,7 +139,7 @@ impl<'a> Loan<'a> {
         path.as_os_str() != resolved.as_os_str()
             && !self.can_read(resolved)
             && self.private.contains(checkout)
-            && !path.parent().is_some_and(|folder| open_without_links(folder).is_ok())
+            && path.parent().is_none_or(|folder| open_without_links(folder).is_err())
             && path.ancestors().skip(1).filter_map(real).any(|above| above.starts_with(checkout))
     }
 
@@ -229,7 +229,9 @@ fn open_without_links(path: &Path) -> nix::Result<OwnedFd> {
 /// `canonicalize` in a few system calls, where the library makes one for each component.
 fn real(path: &Path) -> Option<PathBuf> {
     match open_without_links(path) {
-        Ok(_) if !path.components().any(|part| part == Component::ParentDir) => Some(path.components().collect()),
+        Ok(_) if !path.components().any(|part| part == Component::ParentDir) => {
+            Some(path.components().collect())
+        }
         Err(Errno::ENOENT) => None,
         _ => {
             let file = open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()).ok()?;

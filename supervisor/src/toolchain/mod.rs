@@ -56,7 +56,8 @@ pub fn lend(setting: &Setting) -> Result<Lent> {
     let folders = loan.search_path();
     for toolchain in TOOLCHAINS {
         // Each program counts where the caller's shell would find it.
-        let find = |program| folders.iter().map(|folder| folder.join(program)).find(|path| path.exists());
+        let find =
+            |program| folders.iter().map(|folder| folder.join(program)).find(|path| path.exists());
         let found: Vec<_> = toolchain.programs.iter().filter_map(find).collect();
         if !found.is_empty() {
             borrow(&mut loan, toolchain, &found)
@@ -72,7 +73,8 @@ fn borrow(loan: &mut Loan, toolchain: &Toolchain, found: &[PathBuf]) -> io::Resu
     for program in found {
         let Some(real) = loan.resolve(program) else { continue };
         // A virtualenv is known by where its link stands, and its base by where that leads.
-        let mut prefixes: Vec<_> = [program, &real].into_iter().filter_map(|path| path.parent()?.parent()).collect();
+        let mut prefixes: Vec<_> =
+            [program, &real].into_iter().filter_map(|path| path.parent()?.parent()).collect();
         prefixes.dedup();
         for prefix in prefixes {
             if !loan.can_read(prefix) {

@@ -113,7 +113,7 @@ pub const TOOLCHAINS: &[Toolchain] = &[
         // Without `etc`, which holds the global npmrc.
         installs: &[Install { marker: "include/node", parts: &["bin", "include", "lib"] }],
         caches: &[
-            Cache { places: NPM_CACHE, at: ".npm/_cacache", parts: WHOLE },
+            Cache { places: NPM_CACHE, at: ".npm/_cacache", parts: &["content-v2", "index-v5"] },
             Cache {
                 places: &[
                     "$COREPACK_HOME",

@@ -90,7 +90,17 @@ fn a_folder_that_merely_has_a_bin_is_no_installation() {
 #[test]
 fn a_careless_path_lends_nothing_wide() {
     let files = ["home/.local/state/cordon/runs/x", "home/.cargo/credentials.toml"];
-    let path = ["", "home", "home/.local", "home/.cargo", "home/.local/state/cordon/runs", "alias", "home//", "home/.cargo/..", "/"];
+    let path = [
+        "",
+        "home",
+        "home/.local",
+        "home/.cargo",
+        "home/.local/state/cordon/runs",
+        "alias",
+        "home//",
+        "home/.cargo/..",
+        "/",
+    ];
     let caller = Caller::new(&path, &files);
     symlink("home", caller.top.join("alias")).unwrap();
     assert_eq!(caller.granted(), [""; 0]);
