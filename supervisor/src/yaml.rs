@@ -10,12 +10,13 @@ use serde_json::{Map, Value};
 
 use crate::project::MAX_FILE;
 
-/// The scanner's time grows with the square of this.
-const MAX_BRACKETS: usize = 128;
+/// The scanner visits every open bracket at each token. This is the largest file at 128 deep.
+const MAX_SCANNING: usize = 128 * MAX_FILE as usize;
+const TOO_DEEP: &str = "it nests deeper than the limit of 128";
 /// How much aliases may add to a document. A value costs its bytes and [`VALUE_COST`].
 const MAX_GROWTH: usize = 16 << 20;
 const VALUE_COST: usize = 16;
-const TOO_MANY_ALIASES: &str = "its aliases expand too far";
+const TOO_MANY_ALIASES: &str = "its aliases or nested keys expand too far";
 
 /// What is wrong with a document, and on which line.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -33,7 +34,7 @@ impl From<serde_yaml::Error> for Invalid {
             text if text.contains("repetition limit") || text.contains(TOO_MANY_ALIASES) => {
                 Self::Costly(TOO_MANY_ALIASES.into())
             }
-            text if text.contains("recursion limit") => Self::Costly("it nests too deeply".into()),
+            text if text.contains("recursion limit") => Self::Costly(TOO_DEEP.into()),
             text if text.contains("cannot start any token") => Self::Malformed(format!(
                 "{text}; indent with spaces, not tabs, and quote text that starts with ` or @"
             )),
@@ -51,10 +52,8 @@ pub fn parse(text: &str) -> Result<Value, Invalid> {
         return Ok(map.into());
     }
     let openers = text.bytes().filter(|byte| matches!(byte, b'[' | b'{')).count();
-    if openers > MAX_BRACKETS && brackets(text) > MAX_BRACKETS {
-        return Err(Invalid::Costly(format!(
-            "its brackets nest deeper than the limit of {MAX_BRACKETS}"
-        )));
+    if openers * text.len() > MAX_SCANNING && scanning(text) > MAX_SCANNING {
+        return Err(Invalid::Costly(TOO_DEEP.into()));
     }
     expand(text)
 }
@@ -139,26 +138,35 @@ pub fn line_of<'a>(text: &str, path: impl IntoIterator<Item = &'a str>) -> usize
     })
 }
 
-/// How deep brackets nest. Inside them, one that is quoted or in a comment closes nothing.
-fn brackets(text: &str) -> usize {
-    let (mut depth, mut deepest, mut until, mut last) = (0usize, 0, None, b' ');
-    let mut bytes = text.bytes();
-    while let Some(byte) = bytes.next() {
-        match (until, byte) {
-            (Some(b'"'), b'\\') => drop(bytes.next()),
-            (Some(end), _) if byte == end => until = None,
-            (_, b'[' | b'{') if until.is_none() => depth += 1,
-            (None, b']' | b'}') => depth = depth.saturating_sub(1),
-            (None, b'"' | b'\'') if depth > 0 && b"[{,:'".contains(&last) => until = Some(byte),
-            (None, b'#') if depth > 0 && b"[{,:".contains(&last) => until = Some(b'\n'),
+/// The sum, over the bytes of `text`, of how many brackets may be open there. A bracket in quotes,
+/// a comment or a tag closes nothing. Only the parser knows where those start, so every reading is
+/// followed and the deepest counts.
+fn scanning(text: &str) -> usize {
+    let [mut single, mut double, mut escape, mut comment, mut tag] = [0usize; 5];
+    let (mut outside, mut sum, mut last) = (0usize, 0, b' ');
+    for byte in text.bytes() {
+        let starts_token = !last.is_ascii_graphic() || b"[{,:?'".contains(&last);
+        let opening = if starts_token { outside } else { 0 };
+        let escaped = std::mem::take(&mut escape);
+        match byte {
+            b'[' | b'{' => outside += 1,
+            b']' | b'}' => outside = outside.saturating_sub(1),
+            b'\'' => (outside, single) = (outside.max(single), opening),
+            b'"' => (outside, double) = (outside.max(double), opening),
+            b'\\' => escape = std::mem::take(&mut double),
+            b'#' if !last.is_ascii_alphanumeric() => comment = comment.max(outside),
+            b'\n' | b'\r' => outside = outside.max(std::mem::take(&mut comment)),
+            // These end the line breaks beyond ASCII.
+            0x85 | 0xa8 | 0xa9 => outside = outside.max(comment),
+            b'<' if last == b'!' => tag = tag.max(outside),
+            b'>' => outside = outside.max(std::mem::take(&mut tag)),
             _ => {}
         }
-        if !byte.is_ascii_whitespace() && until.is_none() {
-            last = byte;
-        }
-        deepest = deepest.max(depth);
+        double = double.max(escaped);
+        sum += outside;
+        last = byte;
     }
-    deepest
+    sum
 }
 
 /// Builds a value while its budget lasts.
@@ -226,6 +234,8 @@ impl<'de> Visitor<'de> for Metered<'_> {
         let mut map = Map::new();
         while let Some((key, value)) = entries.next_entry_seed(self, self)? {
             let key = key.as_str().map_or_else(|| key.to_string(), str::to_owned);
+            // A map that is a key becomes text, whose escapes double with each key around it.
+            self.spend(key.len())?;
             if map.contains_key(&key) {
                 return Err(de::Error::custom(format!("`{key}` is given twice")));
             }
@@ -271,6 +281,12 @@ mod tests {
             (wide, "aliases"),
             ("[".repeat(500_000), "nest"),
             ("[\"]\",".repeat(100_000), "nest"),
+            ("[x #]\n,".repeat(100_000), "nest"),
+            ("[&a \"]\",".repeat(100_000), "nest"),
+            ("[!<]> x,".repeat(100_000), "nest"),
+            (format!("a: b[,'\nc: {}", "[".repeat(500_000)), "nest"),
+            ("[".repeat(200) + &"]".repeat(200), "nest"),
+            ("{".repeat(60) + &"}".repeat(60), "nested keys"),
             ("#".repeat(2 << 20), "1 MiB"),
             ("a: 1\na: 2".into(), "twice"),
         ] {
@@ -296,6 +312,12 @@ mod tests {
             }
         }
         assert!(taken > 5000);
+    }
+
+    #[test]
+    fn many_shallow_brackets_are_no_nesting() {
+        let task = "- {name: \"it's [{{file}}]\", 'run': ['a \"b', \"c.\"]} # [d]\n";
+        assert_eq!(parse(&task.repeat(10_000)).unwrap().as_array().unwrap().len(), 10_000);
     }
 
     #[test]
