@@ -148,6 +148,8 @@ fn a_restriction_that_cannot_be_read_refuses_the_file() {
         ("permissionMode: careful", "careful"),
         ("permissionMode: plan\npermissionMode: default", "twice"),
         ("permission: {bash: maybe}", "maybe"),
+        (format!("tools: Agent({}z)", "a,".repeat(5000)).as_str(), "1000 entries"),
+        ("disallowedTools: Agent(,)", "no name"),
         ("maxTurns: many", "whole number"),
         ("hooks: {PreToolUs: []}", "PreToolUse"),
     ] {
@@ -161,6 +163,11 @@ fn a_restriction_that_cannot_be_read_refuses_the_file() {
             .to_string()
             .contains("closing")
     );
+}
+
+#[test]
+fn a_stray_comma_names_no_agent() {
+    assert_eq!(tools(&read("tools: Agent(a, ), Agent(, b)")), "Agent(a) Agent(b)");
 }
 
 #[test]

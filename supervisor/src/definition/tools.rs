@@ -13,7 +13,8 @@ const MAX_ENTRIES: usize = 1000;
 
 fn entries(value: &Value) -> Result<Vec<String>, String> {
     let entries = rule::entries(value)?;
-    if entries.len() > MAX_ENTRIES {
+    // One entry can list many agents or commands.
+    if entries.iter().map(|entry| entry.split(',').count()).sum::<usize>() > MAX_ENTRIES {
         return Err(format!("it has more than {MAX_ENTRIES} entries"));
     }
     Ok(entries)
@@ -47,7 +48,7 @@ pub fn allow(it: &mut Definition, value: &Value) -> Result<(), String> {
             if on.is_empty() && !switches.is_empty() && !switches.keys().any(|name| is_all(name)) {
                 return Ok(());
             }
-            on
+            entries(&Value::from(on))?
         }
         _ => entries(value)?,
     };

@@ -6,6 +6,7 @@ mod command;
 mod heredoc;
 mod host;
 mod names;
+mod nesting;
 mod path;
 pub mod shell;
 mod tool;
@@ -92,7 +93,11 @@ impl Rule {
                 rules.push(Self::Host(host.parse().map_err(|error| format!("{error}"))?));
             }
             Tool::Agent | Tool::Skill | Tool::SendMessage => {
-                rules.extend(detail.split(',').map(|name| Self::Name(tool, name.trim().into())));
+                let names = detail.split(',').map(str::trim).filter(|name| !name.is_empty());
+                if names.clone().next().is_none() {
+                    return Err("its brackets hold no name".into());
+                }
+                rules.extend(names.map(|name| Self::Name(tool, name.into())));
             }
             _ if tool.reads() || tool.edits() => rules.push(Self::Path(tool, detail.parse()?)),
             _ => return Err(format!("{tool} takes no pattern")),

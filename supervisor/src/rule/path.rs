@@ -42,7 +42,7 @@ impl PathPattern {
             }
             _ => (vec![place.root.as_path()], text.into()),
         };
-        let names: Vec<&str> = rest.split('/').filter(|name| !matches!(*name, "" | ".")).collect();
+        let names = names(&rest);
         let plain =
             names.iter().take_while(|name| !name.contains(['*', '?', '[', '{', '\\'])).count();
         let mut parts = Vec::new();
@@ -128,6 +128,10 @@ impl PathPattern {
     }
 }
 
+fn names(path: &str) -> Vec<&str> {
+    path.split('/').filter(|name| !matches!(*name, "" | ".")).collect()
+}
+
 fn glob(text: &str) -> Result<Glob, globset::Error> {
     GlobBuilder::new(text).literal_separator(true).build()
 }
@@ -145,7 +149,14 @@ impl FromStr for PathPattern {
         if text.is_empty() || text.len() > 1024 {
             return Err("a path in a rule has 1 to 1,024 bytes".into());
         }
-        glob(text).map_err(|error| error.kind().to_string())?;
+        // Far deeper ones are globs still, but compiling them panics.
+        if text.matches('{').count() > 32 {
+            return Err("a path in a rule has at most 32 `{`".into());
+        }
+        // Tidying must leave a glob too, or the pattern would stand for its whole folder.
+        for form in [text, &names(text.strip_suffix("/**").unwrap_or(text)).join("/")] {
+            glob(form).map_err(|error| error.kind().to_string())?;
+        }
         Ok(Self(text.into()))
     }
 }
@@ -159,6 +170,16 @@ impl Display for PathPattern {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_pattern_that_would_not_compile_is_refused() {
+        let nested = |depth| "{a,b".repeat(depth) + &"}".repeat(depth);
+        for pattern in [nested(99).as_str(), r"src/*\/", r"src/a\/**"] {
+            assert!(pattern.parse::<PathPattern>().is_err(), "{pattern}");
+        }
+        let place = Place { root: "/p".into(), home: "/h".into() };
+        assert!(nested(32).parse::<PathPattern>().unwrap().matcher(&place)(Path::new("/p/bba")));
+    }
 
     #[test]
     fn patterns_match_as_their_globs_do() {

@@ -9,7 +9,7 @@ use brush_parser::word::{self, Parameter, ParameterExpr, WordPiece, WordPieceWit
 use brush_parser::{ParserOptions, Token};
 
 use super::command::{plain, runs_another};
-use super::heredoc;
+use super::{heredoc, nesting};
 
 /// The parser recurses and backtracks, so these bound its stack and its time.
 const MAX_LENGTH: usize = 256 << 10;
@@ -97,16 +97,13 @@ pub fn is_read_only(words: &[Word]) -> bool {
     known && !runs_another(words) && !WRITING_OPTIONS.iter().any(writes)
 }
 
-/// How deep `open` nests in `text`, quoted or not.
-fn nesting(text: &str, open: &str, close: char) -> usize {
-    let mut depth = 0usize;
-    let mut deepest = 0;
-    for (at, c) in text.char_indices() {
-        depth = (depth + usize::from(text[at..].starts_with(open)))
-            .saturating_sub(usize::from(c == close));
-        deepest = deepest.max(depth);
-    }
-    deepest
+/// How deep the tokens' round brackets nest.
+fn brackets(tokens: &[Token]) -> usize {
+    let depths = tokens.iter().map(Token::to_str).scan(0usize, |depth, text| {
+        *depth = (*depth + usize::from(text == "(")).saturating_sub(usize::from(text == ")"));
+        Some(*depth)
+    });
+    depths.max().unwrap_or(0)
 }
 
 /// Whether it has a descriptor or a `~N` too large for the parser, which would panic.
@@ -167,10 +164,10 @@ impl Script {
                     | "function"
             )
         };
-        let brackets: String =
-            tokens.iter().map(Token::to_str).filter(|text| matches!(*text, "(" | ")")).collect();
+        // The last branch of a `case` is parsed twice, and so is each `case` inside it.
+        let cases = tokens.iter().filter(|token| token.to_str() == "case").count();
         if tokens.iter().filter(opens).count() > MAX_OPENERS
-            || nesting(&brackets, "(", ')') > MAX_NESTING
+            || brackets(&tokens).max(cases) > MAX_NESTING
         {
             return too_deep();
         }
@@ -326,12 +323,7 @@ impl Script {
         source: &str,
         parse: impl Fn(&str, &ParserOptions) -> Result<Vec<WordPieceWithSource>, E>,
     ) -> Result<Word, String> {
-        let brackets = [("(", ')'), ("${", '}'), ("$[", ']')];
-        let expands = ["$(", "${", "$["].iter().any(|start| source.contains(start));
-        if expands
-            && brackets.iter().map(|(open, close)| nesting(source, open, *close)).sum::<usize>()
-                > MAX_NESTING
-        {
+        if nesting::of_expansions(source) > MAX_NESTING {
             return Err("it nests too deeply".into());
         }
         let pieces = parse(source, &ParserOptions::default()).map_err(|error| error.to_string())?;
