@@ -10,8 +10,9 @@ use nix::fcntl::{self, AtFlags, OFlag, OpenHow, ResolveFlag, openat, openat2};
 use nix::sys::stat::{Mode, fstat, mkdirat};
 use nix::unistd::{UnlinkatFlags, linkat, unlinkat};
 
+use super::arguments::own_descriptor;
 use super::call::{Answer, Call};
-use super::paths::{Pinned, own_descriptor};
+use super::paths::Pinned;
 use crate::descriptors::adopt;
 use crate::layout::{Layout, pin_real};
 

@@ -4,6 +4,7 @@
 //! arguments, pins the object, checks what it pinned, and makes the call itself. It lets a call
 //! proceed only when the check was on plain numbers, or when Landlock still has the last word.
 
+pub mod arguments;
 mod call;
 mod devices;
 mod kept;

@@ -7,6 +7,7 @@ use nix::errno::Errno;
 use nix::fcntl::{self, AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2, readlink};
 use nix::sys::stat::Mode;
 
+use super::arguments::own_descriptor;
 use super::call::Call;
 
 const PIN: OFlag = OFlag::O_PATH.union(OFlag::O_CLOEXEC);
@@ -66,17 +67,4 @@ impl Pinned {
             & (OFlag::O_WRONLY | OFlag::O_RDWR | OFlag::O_NONBLOCK | OFlag::O_APPEND);
         fcntl::open(&self.handle(), kept | OFlag::O_NOCTTY | OFlag::O_CLOEXEC, Mode::empty())
     }
-}
-
-/// For a path that starts at one of the caller's own descriptors: its number, and the rest.
-pub fn own_descriptor(path: &Path) -> Option<(RawFd, &Path)> {
-    let standard = ["/dev/stdin", "/dev/stdout", "/dev/stderr"]
-        .iter()
-        .position(|name| path == Path::new(name));
-    if let Some(number) = standard {
-        return Some((number as RawFd, Path::new("")));
-    }
-    let folders = ["/proc/self/fd", "/proc/thread-self/fd", "/dev/fd"];
-    let mut rest = folders.iter().find_map(|folder| path.strip_prefix(folder).ok())?.iter();
-    Some((rest.next()?.to_str()?.parse().ok()?, rest.as_path()))
 }

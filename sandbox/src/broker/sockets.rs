@@ -1,10 +1,8 @@
 //! Lets the agent listen on loopback, and connect to its own listeners and the doors only.
 
 use std::collections::{HashMap, HashSet};
-use std::ffi::OsStr;
 use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -18,6 +16,7 @@ use nix::sys::socket::{
 };
 use nix::sys::stat::fstat;
 
+use super::arguments::{socket_path, tcp_address};
 use super::call::{Answer, Call};
 use super::kept::Kept;
 use super::listeners::{self, Cookie, Name};
@@ -175,16 +174,11 @@ impl Sockets {
 
     /// Refuses with the errors that a private network gives. Points a door's address at the door.
     fn check_tcp(&self, family: i32, address: &mut [u8]) -> nix::Result<()> {
-        let host = match family {
-            libc::AF_INET => {
-                address.get(4..).and_then(<[u8]>::first_chunk::<4>).map(|&v4| IpAddr::from(v4))
-            }
-            _ => address.get(8..).and_then(<[u8]>::first_chunk::<16>).map(|&v6| IpAddr::from(v6)),
-        };
-        if !is_local(host.ok_or(Errno::EINVAL)?) {
+        let asked = tcp_address(family, address).ok_or(Errno::EINVAL)?;
+        if !is_local(asked.ip()) {
             return Err(Errno::ENETUNREACH);
         }
-        let asked = u16::from_be_bytes([address[2], address[3]]);
+        let asked = asked.port();
         let port = self.doors.get(&asked).copied().unwrap_or(asked);
         address[2..4].copy_from_slice(&port.to_be_bytes());
         self.check_owner(&Name::Port(port), listeners::tcp()?, &self.own_tcp)
@@ -197,8 +191,7 @@ impl Sockets {
         address: &mut Vec<u8>,
         layout: &Layout,
     ) -> nix::Result<Option<Pinned>> {
-        let path = address[2..].split(|&byte| byte == 0).next().unwrap_or_default();
-        if path.is_empty() {
+        let Some(path) = socket_path(address) else {
             if self.mode == Mode::Brokered {
                 self.check_owner(
                     &Name::Abstract(address[2..].to_vec()),
@@ -207,8 +200,8 @@ impl Sockets {
                 )?;
             }
             return Ok(None);
-        }
-        let file = Pinned::path(call, libc::AT_FDCWD, Path::new(OsStr::from_bytes(path)), true)?;
+        };
+        let file = Pinned::path(call, libc::AT_FDCWD, path, true)?;
         let private = (self.mode == Mode::Namespaces).then_some(Path::new("/dev/shm"));
         if !file.is_below(layout.writable().chain(private))? {
             return Err(Errno::EACCES);
