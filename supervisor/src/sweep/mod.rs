@@ -30,6 +30,7 @@ mod task;
 mod template;
 mod verify;
 
+pub use self::file::SweepFile;
 pub use self::gate::Gate;
 pub use self::ledger::{Ledger, latest};
 pub use self::lock::terminate;
