@@ -4,6 +4,8 @@ use std::process::ExitCode;
 use std::{env, io};
 
 fn main() -> ExitCode {
+    // A forked child must not unwind into its parent's code, nor a call go unanswered.
+    std::panic::set_hook(Box::new(|_| std::process::abort()));
     match &env::args_os().skip(1).collect::<Vec<_>>()[..] {
         [role, own, lent] if role == "go-cache" => {
             let served = cordon_worker::go_cache::serve(

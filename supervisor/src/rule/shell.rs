@@ -16,6 +16,7 @@ const MAX_LENGTH: usize = 256 << 10;
 const MAX_OPENERS: usize = 64;
 const MAX_NESTING: usize = 8;
 /// It runs on a thread of its own, so that no script can take the supervisor down or hold it up.
+pub const THREAD: &str = "shell parser";
 const STACK: usize = 64 << 20;
 const PATIENCE: Duration = Duration::from_secs(5);
 
@@ -63,7 +64,7 @@ type Walk = Result<(), String>;
 pub fn parse(text: &str) -> Result<Script, String> {
     let (text, (sender, parsed)) = (text.to_owned(), mpsc::channel());
     let work = move || drop(sender.send(Script::of(&text)));
-    thread::Builder::new().stack_size(STACK).spawn(work).map_err(|error| error.to_string())?;
+    thread::Builder::new().name(THREAD.into()).stack_size(STACK).spawn(work).map_err(|error| error.to_string())?;
     parsed.recv_timeout(PATIENCE).map_err(|_| "it is too intricate to parse")?
 }
 
