@@ -45,6 +45,8 @@ struct Screen {
     /// The line of a reply that is being written, shown until the next event.
     draft: String,
     raw: Option<RawMode>,
+    /// Whether a command owns the screen, so that its denials wait for the closing summary.
+    has_command: bool,
     /// Lines held back while a question stands.
     held: Option<String>,
 }
@@ -130,9 +132,12 @@ impl Observer for Console {
         }
         let margin = self.screen.lock().margins.get(&entry.run).cloned();
         let line = match &entry.event {
-            Event::Command { .. } if self.interactive => {
-                return self.screen.lock().raw = RawMode::enter();
+            Event::Command { .. } => {
+                let mut screen = self.screen.lock();
+                screen.has_command = true;
+                return screen.raw = self.interactive.then(RawMode::enter).flatten();
             }
+            Event::Denial(_) if self.screen.lock().has_command => return,
             Event::Delta { text } if margin.is_none() && !self.json => return self.draft(text),
             Event::Started { parent, agent: Some(agent), model: Some(model), .. } => {
                 if parent.is_some() {
