@@ -1,5 +1,5 @@
 //! The MCP client: which servers an agent has, the connection to each, and their tools.
-//! A server is no more trusted than an agent: whatever it sends costs bounded memory and time.
+//! A server is no more trusted than an agent: each message has a size limit, and each call a time limit.
 
 mod connection;
 mod entry;
