@@ -11,6 +11,7 @@ pub mod limits;
 pub mod mcp;
 pub mod memory;
 pub mod network;
+pub mod ordinary;
 pub mod panel;
 pub mod profiles;
 pub mod providers;

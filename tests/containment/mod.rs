@@ -5,8 +5,6 @@ mod files;
 mod ipc;
 mod lifetime;
 mod network;
-#[path = "../ordinary/mod.rs"]
-mod ordinary;
 pub mod probes;
 mod races;
 mod worker;
