@@ -68,3 +68,37 @@ fn an_agents_text_never_acts_on_a_terminal() {
     }
     assert_eq!(world.show("it")["result"], HOSTILE);
 }
+
+#[test]
+fn a_run_stored_in_format_1_opens_whole_and_resumes() {
+    let mut world = World::new();
+    let (stored, runs) =
+        (concat!(env!("CARGO_MANIFEST_DIR"), "/tests/runs/format-1"), world.run_folder(""));
+    world.sh(&format!("mkdir -p {0} && cp -r '{stored}'/* {0}", runs.display())).ok();
+    let mut record = world.show("kept");
+    assert_eq!(
+        (&record["result"], &record["work"]["files"][0]["path"]),
+        (&json!("Wrote it."), &json!("new"))
+    );
+    let logs = world.cordon(&["logs", "kept"]).ok().stdout;
+    assert!(
+        ["> Write a file.", "Write new", "blocked Bash", "Wrote it."]
+            .iter()
+            .all(|it| logs.contains(it)),
+        "{logs}"
+    );
+    world.cordon(&["audit", "verify", "kept"]).ok();
+
+    // Its repository is gone, so it goes on in this one.
+    (record["dir"], record["work"]) = (json!(world.repo), json!(null));
+    world.write(
+        world.run_folder(record["id"].as_str().unwrap()).join("record.json"),
+        record.to_string(),
+    );
+    let server = world.script([say("Again.")]);
+    world.cordon(&["resume", "kept", "More."]).ok();
+    assert_eq!(
+        (server.requests()[0].prompt.as_str(), server.requests()[0].turn),
+        ("Write a file.", 3)
+    );
+}

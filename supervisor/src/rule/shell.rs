@@ -64,7 +64,11 @@ type Walk = Result<(), String>;
 pub fn parse(text: &str) -> Result<Script, String> {
     let (text, (sender, parsed)) = (text.to_owned(), mpsc::channel());
     let work = move || drop(sender.send(Script::of(&text)));
-    thread::Builder::new().name(THREAD.into()).stack_size(STACK).spawn(work).map_err(|error| error.to_string())?;
+    thread::Builder::new()
+        .name(THREAD.into())
+        .stack_size(STACK)
+        .spawn(work)
+        .map_err(|error| error.to_string())?;
     parsed.recv_timeout(PATIENCE).map_err(|_| "it is too intricate to parse")?
 }
 
