@@ -189,5 +189,6 @@ fn a_name_has_its_definitions_colour() {
     world.exec(&[], "true").ok();
     let Some(screen) = Screen::open(&world) else { return };
     let painted = screen.shows("tinted").tmux(&["capture-pane", "-p", "-e"]);
-    assert!(painted.contains("\x1b[38;5;208mtinted"), "{painted:?}");
+    // tmux may restate the background after the foreground.
+    assert!(painted.replace("\x1b[49m", "").contains("\x1b[38;5;208mtinted"), "{painted:?}");
 }
