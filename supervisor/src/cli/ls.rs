@@ -19,23 +19,26 @@ pub struct Args {
 
 impl Args {
     pub fn run(self) -> Result<u8> {
-        let (mut records, errors) = store()?.list()?;
-        errors.iter().for_each(|error| output::warn(&error.message));
-        records.truncate(self.limit.unwrap_or(usize::MAX));
         if self.json {
-            output::json(&records)?;
-        } else if records.is_empty() {
-            output::tell("no runs yet; try: cordon run explorer \"What is this repository?\"");
-        } else {
-            let (head, now) = (
-                ["ID", "NAME", "AGENT", "STATE", "AGE", "CHANGE", "TASK"].map(String::from),
-                Timestamp::now(),
-            );
-            let rows: Vec<_> =
-                [head].into_iter().chain(records.iter().map(|record| row(record, now))).collect();
-            output::text(&output::table(&rows))?;
+            let lines = self.list(|record| output::json_line(&record))?;
+            let objects: Vec<&str> = lines.iter().map(|line| line.trim_end()).collect();
+            return output::bytes(format!("[{}]\n", objects.join(",")).as_bytes()).map(|_| 0);
         }
-        Ok(0)
+        let now = Timestamp::now();
+        let mut rows = self.list(|record| row(&record, now))?;
+        if rows.is_empty() {
+            output::tell("no runs yet; try: cordon run explorer \"What is this repository?\"");
+            return Ok(0);
+        }
+        rows.insert(0, ["ID", "NAME", "AGENT", "STATE", "AGE", "CHANGE", "TASK"].map(String::from));
+        output::text(&output::table(&rows)).map(|()| 0)
+    }
+
+    fn list<T: Send>(&self, digest: impl Fn(Record) -> T + Sync) -> Result<Vec<T>> {
+        let (mut digests, errors) = store()?.list_as(digest)?;
+        errors.iter().for_each(|error| output::warn(&error.message));
+        digests.truncate(self.limit.unwrap_or(usize::MAX));
+        Ok(digests)
     }
 }
 

@@ -52,9 +52,11 @@ pub fn table<const N: usize>(rows: &[[String; N]]) -> String {
     });
     let mut table = String::new();
     for row in rows {
-        let line: String =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  ")).collect();
-        table += line.trim_end();
+        for (cell, width) in row.iter().zip(widths) {
+            table += cell;
+            table.extend(std::iter::repeat_n(' ', width + 2 - cell.chars().count()));
+        }
+        table.truncate(table.trim_end_matches(' ').len());
         table.push('\n');
     }
     table

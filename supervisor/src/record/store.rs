@@ -166,12 +166,23 @@ impl Store {
 
     /// Every run, newest first, and an error for each record that cannot be read.
     pub fn list(&self) -> Result<(Vec<Record>, Vec<Error>)> {
+        self.list_as(|record| record)
+    }
+
+    /// The same, keeping only `digest` of each record. It runs on the threads that read them.
+    pub fn list_as<T: Send>(
+        &self,
+        digest: impl Fn(Record) -> T + Sync,
+    ) -> Result<(Vec<T>, Vec<Error>)> {
         let ids = self.ids()?;
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
         let read = |ids: &[String]| {
-            ids.iter().filter_map(|id| self.status(id).transpose()).collect::<Vec<_>>()
+            let records = ids.iter().filter_map(|id| self.status(id).transpose());
+            records
+                .map(|loaded| loaded.map(|record| (record.created, digest(record))))
+                .collect::<Vec<_>>()
         };
-        let (mut records, mut errors) = (Vec::with_capacity(ids.len()), Vec::new());
+        let (mut digests, mut errors) = (Vec::with_capacity(ids.len()), Vec::new());
         std::thread::scope(|scope| {
             let mut shares = ids.chunks(ids.len().div_ceil(threads).max(256));
             let mine = shares.next().unwrap_or_default();
@@ -180,13 +191,13 @@ impl Store {
                 read(mine).into_iter().chain(others.into_iter().flat_map(|it| it.join()).flatten())
             {
                 match loaded {
-                    Ok(record) => records.push(record),
+                    Ok(digest) => digests.push(digest),
                     Err(error) => errors.push(error),
                 }
             }
         });
-        records.sort_by_cached_key(|record| std::cmp::Reverse(record.created));
-        Ok((records, errors))
+        digests.sort_by_cached_key(|(created, _)| std::cmp::Reverse(*created));
+        Ok((digests.into_iter().map(|(_, digest)| digest).collect(), errors))
     }
 
     /// The record as a user should see it: a run that lost its supervisor is no longer `running`.
