@@ -155,7 +155,11 @@ impl Slot {
     pub fn give_back(self, contents: &Contents, trash: &mut Trash) -> Result<()> {
         let room = (IDLE_FILES / contents.size.max(1)).clamp(IDLE_TREES.0, IDLE_TREES.1);
         let pool = self.path.parent().unwrap_or(&self.path);
+        // Runs that end together take turns, so that two cannot both count the last place as free.
+        let turn = File::open(pool).and_then(|folder| folder.lock().map(|()| folder));
+        let turn = turn.context(|| format!("cannot lock {}", pool.display()))?;
         if children(pool).filter(|slot| slot.join("idle").exists()).count() >= room {
+            drop(turn);
             return self.discard(trash);
         }
         let _ = fs::remove_file(self.plan());
