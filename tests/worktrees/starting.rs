@@ -176,3 +176,27 @@ fn an_agents_branch_as_base_runs_none_of_its_code_on_the_host() {
 fn outside_a_repository_it_says_what_to_do() {
     World::empty().exec(&["--workspace", "branch"], "true").exits(125).says("git init");
 }
+
+#[test]
+fn a_new_tree_is_what_git_would_check_out_with_an_index_that_git_trusts() {
+    for format in ["sha1", "sha256"] {
+        let world = World::empty();
+        world.git(&["init", "-qb", "main", "--object-format", format]);
+        sh(
+            &world,
+            r"mkdir many; for n in $(seq 200); do seq $n 500 >many/file-$n; done
+            for f in tool run.bat unix.txt loud; do echo $f >$f; done; truncate -s 65M huge
+            echo '$Id$' >stamped; chmod +x tool; ln -s tool link; : >empty; printf '\377\376a\0' >wide
+            git config --global filter.case.smudge 'tr a-z A-Z'
+            git config --global filter.case.clean 'tr A-Z a-z'
+            printf '%s\n' '*.bat eol=crlf' '*.txt text eol=lf' 'stamped ident' 'loud filter=case' \
+                'wide working-tree-encoding=UTF-16' >.gitattributes
+            git add -A; git commit -qm Packed; git gc -q; echo loose >loose",
+        );
+        world.commit("Loose");
+        // Unlike `status`, `diff-files` lists every file whose record in the index is stale.
+        let look = format!("{LISTING}; git diff-files --name-only; git ls-files -s");
+        let fresh = sh(&world, &format!("git clone -q . ../fresh; cd ../fresh; {look}"));
+        assert_eq!(seen(&world, &[], &look), fresh, "{format}");
+    }
+}

@@ -14,6 +14,7 @@ use super::objects::{GITLINK, index_info};
 use super::plan::Part;
 use super::pool::Slot;
 use super::trash::Trash;
+use super::unpack::unpack;
 use crate::error::{Context, Error, Result};
 
 /// Past this many changed files, git's own walk of both trees is the quicker.
@@ -65,20 +66,49 @@ pub struct Checkout<'a> {
 
 impl Checkout<'_> {
     pub fn git(&self) -> Git {
-        let git = self
-            .part
-            .repository
-            .on_tree(&self.top.path, &self.slot.file(self.part.number, "index"));
+        let git = self.part.repository.on_tree(&self.top.path, &self.index());
         git.set(format!("checkout.workers={}", manifest::threads()))
-            .set("checkout.thresholdForParallelism=500")
+            .set("checkout.thresholdForParallelism=100")
+    }
+
+    fn index(&self) -> PathBuf {
+        self.slot.file(self.part.number, "index")
+    }
+
+    /// git would reread every file that is as new as the index. This says that cordon knows them.
+    fn vouch(&self) -> Result<()> {
+        let soon = SystemTime::now() + Duration::from_secs(1);
+        fs::File::open(self.index())
+            .and_then(|index| index.set_modified(soon))
+            .context(|| self.doing())
     }
 
     fn doing(&self) -> String {
         format!("cannot prepare {}", self.top.path.display())
     }
 
+    /// Fills an empty tree.
+    pub fn anew(&self) -> Result<Manifest> {
+        let repository = &self.part.repository;
+        if repository.is_selective() || repository.may_write_crlf() {
+            return self.whole();
+        }
+        let left = unpack(&self.git(), &self.index(), self.part, self.top)?;
+        if !left.is_empty() {
+            self.vouch()?;
+            self.restore(&left)?;
+        }
+        self.record(Manifest::scan(self.top, &self.part.holes))
+    }
+
+    /// Writes `paths` as the index has them.
+    fn restore(&self, paths: impl IntoIterator<Item = impl AsRef<Path>>) -> Result<()> {
+        let args = ["checkout-index", "-f", "-u", "-z", "--stdin"];
+        self.git().feed(&args, &path_list(paths)).map(drop)
+    }
+
     /// Brings the whole tree to the origin.
-    pub fn whole(&self) -> Result<Manifest> {
+    fn whole(&self) -> Result<Manifest> {
         self.git().run(&["read-tree", "--reset", "-u", &self.part.origin])?;
         self.record(Manifest::scan(self.top, &self.part.holes))
     }
@@ -115,23 +145,17 @@ impl Checkout<'_> {
             }
         }
         moved.iter().filter(|entry| entry.mode == 0).for_each(|entry| prune(self.top, &entry.path));
-        // Only `read-tree` follows sparse patterns, and fetches missing objects all at once.
-        let selective = repository.sparse.is_some() || repository.partial;
-        if moved.len() > LARGE_MOVE || (selective && !moved.is_empty()) {
+        if moved.len() > LARGE_MOVE || (repository.is_selective() && !moved.is_empty()) {
             return self.whole();
         }
         if !moved.is_empty() || !missing.is_empty() {
-            // git would reread every file that is as new as the index, but the manifest vouches for them.
-            let index = fs::File::open(self.slot.file(self.part.number, "index"));
-            let soon = SystemTime::now() + Duration::from_secs(1);
-            index.and_then(|index| index.set_modified(soon)).context(|| self.doing())?;
+            self.vouch()?;
         }
         if !moved.is_empty() {
             self.git().feed(&["update-index", "-z", "--index-info"], &index_info(&moved))?;
         }
         if !missing.is_empty() {
-            self.git()
-                .feed(&["checkout-index", "-f", "-u", "-z", "--stdin"], &path_list(&missing))?;
+            self.restore(&missing)?;
         }
         let paths = missing.iter().chain(moved.iter().map(|entry| &entry.path));
         let mut folders: BTreeSet<_> =

@@ -87,6 +87,12 @@ impl Folder {
         }
     }
 
+    /// Makes a file among this folder's own entries, where nothing is yet.
+    pub fn create(&self, name: &OsStr, mode: u32) -> io::Result<File> {
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        Ok(fs::openat(&self.fd, name, flags, Mode::from_raw_mode(mode))?.into())
+    }
+
     pub fn own_stamp(&self) -> io::Result<Stamp> {
         Ok(Stamp::of(&fs::fstat(&self.fd)?))
     }

@@ -137,7 +137,7 @@ impl Fresh {
         let check_out = |part: &Part| {
             let top = Folder::open(&slot.tree()).and_then(|tree| tree.make(&part.prefix));
             let top = &top.context(|| format!("cannot create {}", part.prefix.display()))?;
-            Checkout { slot: &slot, part, top }.whole()
+            Checkout { slot: &slot, part, top }.anew()
         };
         match parts.iter().map(check_out).collect() {
             Ok(manifests) => Ok(Self { slot, manifests, held: Held::new() }),

@@ -229,23 +229,34 @@ pub fn in_parallel<T: Sync, R: Send>(
     items: &[T],
     job: impl Fn(&T) -> io::Result<R> + Sync,
 ) -> io::Result<Vec<R>> {
+    in_parallel_with(items, || (), |(), item| job(item))
+}
+
+/// The same, with a state of its own for each thread.
+pub fn in_parallel_with<T: Sync, S, R: Send>(
+    items: &[T],
+    start: impl Fn() -> S + Sync,
+    job: impl Fn(&mut S, &T) -> io::Result<R> + Sync,
+) -> io::Result<Vec<R>> {
     const SHARE: usize = 64;
-    if items.len() <= SHARE {
-        return items.iter().map(job).collect();
-    }
     let next = AtomicUsize::new(0);
     let work = || {
-        let mut done = Vec::new();
+        let (mut state, mut done) = (start(), Vec::new());
         loop {
             let start = next.fetch_add(SHARE, Ordering::Relaxed);
             let Some(rest) = items.get(start..).filter(|rest| !rest.is_empty()) else {
                 return done;
             };
-            done.push((start, rest.iter().take(SHARE).map(&job).collect::<Vec<_>>()));
+            done.push((
+                start,
+                rest.iter().take(SHARE).map(|item| job(&mut state, item)).collect::<Vec<_>>(),
+            ));
         }
     };
     let mut shares = std::thread::scope(|scope| {
-        let others: Vec<_> = (1..threads()).map(|_| scope.spawn(work)).collect();
+        let threads =
+            if items.len() <= SHARE { 1 } else { threads().min(items.len().div_ceil(SHARE)) };
+        let others: Vec<_> = (1..threads).map(|_| scope.spawn(work)).collect();
         let mut shares = work();
         for other in others {
             shares.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));

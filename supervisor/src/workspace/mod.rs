@@ -55,6 +55,7 @@ mod times;
 mod tip;
 mod trailers;
 mod trash;
+mod unpack;
 mod work;
 
 use std::path::{Path, PathBuf};

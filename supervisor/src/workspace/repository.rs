@@ -135,6 +135,18 @@ impl Repository {
         is_on(self.settings.get("core.autocrlf"))
     }
 
+    pub fn may_write_crlf(&self) -> bool {
+        let is =
+            |key, value| self.settings.get(key).is_some_and(|it| it.eq_ignore_ascii_case(value));
+        is("core.eol", "crlf") || (self.converts_line_ends() && !is("core.autocrlf", "input"))
+    }
+
+    /// Whether files must be checked out by `read-tree`, which alone follows sparse patterns and
+    /// fetches missing objects all at once.
+    pub fn is_selective(&self) -> bool {
+        self.sparse.is_some() || self.partial
+    }
+
     /// git in the checkout, with the user's index.
     pub fn checkout(&self) -> Git {
         Git::host(&self.root)
