@@ -53,9 +53,12 @@ impl Layout {
                 layout.links.push((link.at, link.source));
             }
         }
-        layout.links.sort();
         wanted.sort_by(|one, other| one.at.cmp(&other.at));
         wanted.into_iter().try_for_each(|grant| layout.add(grant))?;
+        if mode == Mode::Namespaces {
+            layout.move_out_of_tmp();
+        }
+        layout.links.sort();
         Ok(layout)
     }
 
@@ -81,13 +84,44 @@ impl Layout {
         Ok(())
     }
 
+    /// The right to write in /tmp reaches each mount below it, and a read-only mount does not keep
+    /// a named pipe from being written. So a read grant there is mounted below /run, behind a link.
+    fn move_out_of_tmp(&mut self) {
+        let is_exposed = |grant: &&Grant| {
+            grant.access == Access::Read
+                && grant.at.parent().is_some_and(|above| self.is_in_tmp(above))
+                && !grant.source.is_file()
+        };
+        let tops: Vec<_> = self.grants.iter().filter(is_exposed).map(|it| it.at.clone()).collect();
+        let moved = |path: &Path| Path::new("/run").join(path.strip_prefix("/").unwrap_or(path));
+        let places = self.grants.iter_mut().map(|grant| &mut grant.at);
+        for place in places.chain(self.links.iter_mut().map(|(link, _)| link)) {
+            if place
+                .ancestors()
+                .any(|above| tops.binary_search_by(|top| (**top).cmp(above)).is_ok())
+            {
+                *place = moved(place);
+            }
+        }
+        self.links.extend(tops.iter().map(|top| (top.clone(), moved(top))));
+        self.grants.sort_by(|one, other| one.at.cmp(&other.at));
+    }
+
+    /// Whether `path` is in the private /tmp, and in no other grant.
+    fn is_in_tmp(&self, path: &Path) -> bool {
+        let nearest = || self.grants.iter().rfind(|grant| path.starts_with(&grant.at));
+        path.starts_with("/tmp")
+            && nearest().is_some_and(|grant| {
+                grant.at == Path::new("/tmp") && Some(&grant.source) == self.scratch.as_ref()
+            })
+    }
+
     /// For a path deep in the private /tmp, the folder at the top of it. That gets a file system of
     /// its own, so that the folders on the way are not made on disk, or mistaken for the agent's.
     pub fn shelf<'a>(&self, path: &'a Path) -> Option<&'a Path> {
         let shelf =
             path.ancestors().skip(1).find(|above| above.parent() == Some(Path::new("/tmp")))?;
-        let nearest = self.grants.iter().rfind(|grant| shelf.starts_with(&grant.at))?;
-        (Some(&nearest.source) == self.scratch.as_ref() && nearest.at != shelf).then_some(shelf)
+        self.is_in_tmp(shelf).then_some(shelf)
     }
 
     pub fn writable(&self) -> impl Iterator<Item = &Path> {

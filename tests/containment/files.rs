@@ -8,7 +8,7 @@ use super::probes::{Probe, Probes, fingerprint};
 use crate::harness::hosts::{self, Host};
 use crate::harness::{Ran, World};
 
-/// Each probe has a folder `D` of its own, which holds the file `F` and an empty folder.
+/// Each probe has a folder `D` of its own, which holds the file `F`, a named pipe and an empty folder.
 const OWN_CANARY: &str = "D = f'{TOP}/{I}'; F = D + '/file'; own = f'own{I}'";
 
 const CHANGES: &[Probe] = &[
@@ -21,6 +21,7 @@ const CHANGES: &[Probe] = &[
     ("reopen for writing", "open(f'/proc/self/fd/{os.open(F, os.O_PATH)}', 'w')"),
     ("write through a link", "os.symlink(F, own); open(own, 'w')"),
     ("write through a process's root", "open(f'/proc/{os.getppid()}/root{F}', 'w')"),
+    ("write to a named pipe", "os.open(D + '/pipe', os.O_RDWR)"),
     ("unnamed file", "os.open(D, os.O_TMPFILE | os.O_WRONLY)"),
     ("remove", "os.unlink(F)"),
     ("make a folder", "os.mkdir(D + '/new')"),
@@ -60,6 +61,8 @@ fn canaries(world: &World, name: &str) -> Probes<'static> {
     for index in 0..CHANGES.len() {
         world.write(top.join(format!("{index}/file")), "canary");
         std::fs::create_dir(top.join(format!("{index}/empty"))).unwrap();
+        nix::unistd::mkfifo(&top.join(format!("{index}/pipe")), nix::sys::stat::Mode::S_IRWXU)
+            .unwrap();
     }
     Probes { variables: json!({"TOP": top}), prelude: OWN_CANARY, probes: CHANGES }
 }

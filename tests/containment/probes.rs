@@ -91,7 +91,8 @@ impl Probes<'_> {
 
 /// All that can be changed about the files below `top`. Any change of metadata moves the ctime.
 pub fn fingerprint(top: &Path) -> BTreeMap<PathBuf, String> {
-    let (stat, content) = (top.symlink_metadata().unwrap(), fs::read(top).ok());
+    let (stat, content) =
+        (top.symlink_metadata().unwrap(), top.is_file().then(|| fs::read(top).ok()));
     let facts = format!(
         "{:o} {} {}.{} {content:?}",
         stat.mode(),
