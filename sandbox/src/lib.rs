@@ -18,7 +18,7 @@ mod seccomp;
 pub mod terminal;
 pub mod tree;
 
-pub use broker::{Broker, Leftovers, arguments};
+pub use broker::{Broker, Leftovers, arguments, caller};
 pub use confinement::{Access, Confinement, Grant, Mode, Network};
 pub use enforcement::{Enforcement, Host};
 pub use enter::{Entered, Furnished, Sandbox};

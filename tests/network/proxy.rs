@@ -1,13 +1,15 @@
 //! The proxy and forwarded ports, as commands meet them.
 
-use std::io::{Read, Write};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::net::TcpListener;
+use std::process::Stdio;
 use std::thread;
 
 use super::site::{Site, page};
 use crate::harness::World;
 use crate::harness::hosts::{self, Host};
 use crate::harness::model::{bash, say};
+use crate::harness::programs::cannot_run;
 
 /// Plain HTTP, and the same through a tunnel.
 const CURLS: [&str; 2] = ["curl -sS --fail-with-body", "curl -fsS --proxytunnel"];
@@ -157,4 +159,27 @@ fn a_person_is_asked_once_for_each_host() {
     world.cordon(&["approve", &run.id]).ok();
     world.reaches(&run.id, "done");
     assert_eq!((world.network_events("ask").len(), site.take().len()), (1, 3));
+}
+
+#[test]
+fn on_the_hosts_loopback_the_proxy_answers_no_other_user() {
+    if !nix::unistd::geteuid().is_root() {
+        return cannot_run("it needs root, to act as two users");
+    }
+    let (mut world, site) = (World::new(), Site::saying("hello"));
+    world.wrapper = ["bwrap", "--dev-bind", "/", "/", "--unshare-user", "--disable-userns"]
+        .map(Into::into)
+        .into();
+    let args = ["exec", "--allow-host", &site.host(), "--", "sh", "-c", "echo $http_proxy; cat"];
+    let mut command = world.cordon_command(&args);
+    let mut agent = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    let proxy = BufReader::new(agent.stdout.take().unwrap()).lines().next().unwrap().unwrap();
+    world.wrapper.clear();
+    let curl = format!("curl -qfsS --proxy {proxy} {}", site.url("/"));
+    assert_eq!(world.sh(&curl).ok().stdout, "hello");
+    assert_eq!(site.take().len(), 1);
+    let stranger = world.sh(&format!("setpriv --reuid 4242 --regid 4242 --clear-groups {curl}"));
+    assert_ne!(stranger.says("curl: (5").code, Some(0));
+    assert_eq!(site.take(), [""; 0]);
+    assert!(agent.wait().unwrap().success());
 }

@@ -1,6 +1,7 @@
-//! Asks the kernel which sockets are listening in this network namespace. The warden keeps no copy
-//! of a listener, since that would hold its port open after the agent closed it.
+//! Asks the kernel which sockets are listening in this network namespace, and who has called one.
+//! The warden keeps no copy of a listener, since that would hold its port open after the agent closed it.
 
+use std::net::{SocketAddr, TcpStream};
 use std::os::fd::{AsRawFd, BorrowedFd};
 
 use nix::errno::Errno;
@@ -64,7 +65,7 @@ pub fn tcp() -> nix::Result<Vec<(Name, Cookie)>> {
             &[0; 48],
         ]
         .concat();
-        dump(&request, |message| {
+        ask(libc::NLM_F_DUMP, &request, |message| {
             Some((
                 Name::Port(u16::from_be_bytes(field(message, 4)?)),
                 u64::from_le_bytes(field(message, 44)?),
@@ -76,6 +77,35 @@ pub fn tcp() -> nix::Result<Vec<(Name, Cookie)>> {
     Ok(listeners)
 }
 
+/// The user who holds the far end of a connection on the loopback, while anyone does.
+pub fn caller(connection: &TcpStream) -> Option<u32> {
+    const LOOPBACK: u32 = 1;
+    let (Ok(SocketAddr::V4(far)), Ok(SocketAddr::V4(near))) =
+        (connection.peer_addr(), connection.local_addr())
+    else {
+        return None;
+    };
+    let request = [
+        &[libc::AF_INET as u8, libc::IPPROTO_TCP as u8, 0, 0][..],
+        &[0xff; 4],
+        &far.port().to_be_bytes(),
+        &near.port().to_be_bytes(),
+        &far.ip().octets(),
+        &[0; 12],
+        &near.ip().octets(),
+        &[0; 12],
+        &LOOPBACK.to_ne_bytes(),
+        &[0xff; 8],
+    ];
+    let owner = |message: &[u8]| {
+        // Without that connection, the kernel offers a listener, or a remnant that has no file.
+        let is_held =
+            field(message, 6)? == near.port().to_be_bytes() && field(message, 68)? != [0; 4];
+        field(message, 64).map(u32::from_ne_bytes).filter(|_| is_held)
+    };
+    ask(libc::NLM_F_ACK, &request.concat(), owner).ok()?.pop()
+}
+
 pub fn unix() -> nix::Result<Vec<(Name, Cookie)>> {
     const SHOW_NAME_AND_FILE: u32 = 3;
     const NAME: u16 = 0;
@@ -84,7 +114,7 @@ pub fn unix() -> nix::Result<Vec<(Name, Cookie)>> {
     let request = [libc::AF_UNIX as u32, LISTENING, 0, SHOW_NAME_AND_FILE, 0, 0]
         .map(u32::to_le_bytes)
         .concat();
-    dump(&request, |message| {
+    ask(libc::NLM_F_DUMP, &request, |message| {
         let (cookie, mut rest) = (u64::from_le_bytes(field(message, 8)?), message.get(16..)?);
         loop {
             let length = usize::from(u16::from_ne_bytes(field(rest, 0)?));
@@ -105,15 +135,14 @@ fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
     bytes.get(offset..)?.first_chunk().copied()
 }
 
-fn dump<T>(request: &[u8], parse: impl Fn(&[u8]) -> Option<T>) -> nix::Result<Vec<T>> {
+fn ask<T>(manner: i32, request: &[u8], parse: impl Fn(&[u8]) -> Option<T>) -> nix::Result<Vec<T>> {
     let kernel = socket(
         AddressFamily::Netlink,
         SockType::Datagram,
         SockFlag::SOCK_CLOEXEC,
         SockProtocol::NetlinkSockDiag,
     )?;
-    let (length, flags) =
-        ((HEADER + request.len()) as u32, (libc::NLM_F_REQUEST | libc::NLM_F_DUMP) as u16);
+    let (length, flags) = ((HEADER + request.len()) as u32, (libc::NLM_F_REQUEST | manner) as u16);
     let message = [
         &length.to_ne_bytes()[..],
         &SOCK_DIAG_BY_FAMILY.to_ne_bytes(),

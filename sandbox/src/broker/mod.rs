@@ -28,6 +28,7 @@ use nix::unistd::Pid;
 pub use self::call::copies_descriptors;
 use self::call::{Answer, Call, Listener};
 use self::devices::Devices;
+pub use self::listeners::caller;
 pub use self::sockets::Sockets;
 pub use self::system_v::Leftovers;
 use self::system_v::SystemV;

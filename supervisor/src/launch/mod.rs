@@ -7,6 +7,7 @@ mod command;
 mod equipment;
 mod group;
 mod options;
+mod outside;
 mod place;
 mod queue;
 mod recovery;

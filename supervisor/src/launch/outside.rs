@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use cordon_sandbox::{Confinement, Network};
 
-use super::Plan;
+use super::Run;
+use super::sandbox::Plan;
 use crate::error::Result;
-use crate::launch::Run;
 use crate::network::{Door, Doors, Egress, environment};
 use crate::record::Event;
 
@@ -27,11 +27,11 @@ impl Run {
     /// Adds the doors and the profile's files to `confinement`.
     pub(super) fn plan_outside(
         &self,
-        &Plan { policy, profile, .. }: &Plan,
+        &Plan { policy, profile, mode, .. }: &Plan,
         confinement: &mut Confinement,
     ) -> Result<Vec<Door>> {
         let Network::Loopback { doors } = &mut confinement.network else { return Ok(Vec::new()) };
-        let plan = Door::plan(policy, profile.and_then(|profile| profile.credential()));
+        let plan = Door::plan(policy, mode, profile.and_then(|profile| profile.credential()));
         *doors = plan.iter().map(Door::port).collect();
         if let Some(profile) = profile {
             confinement.grants.extend(profile.prepare(&self.launch.site.project)?);

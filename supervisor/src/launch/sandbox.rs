@@ -1,14 +1,12 @@
 //! Builds one sandbox of a run: its confinement, its doors and the watch on its limits.
 
-mod outside;
-
 use std::sync::Arc;
 
 use cordon_sandbox::{Access, Confinement, Enforcement, Grant, Mode};
 use serde_json::{Value, json};
 
-use self::outside::Fresh;
 use super::Run;
+use super::outside::Fresh;
 use crate::confinement::{Derived, Inputs, Scratch};
 use crate::error::Result;
 use crate::policy::Policy;

@@ -3,9 +3,11 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::net::TcpListener as StdListener;
+use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::time::Duration;
 
+use cordon_sandbox::Mode;
 use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpStream};
@@ -28,7 +30,8 @@ const LINGER: Duration = Duration::from_secs(1);
 pub enum Door {
     /// Plain TCP to the same port on the host's loopback.
     Forward(Url),
-    Proxy,
+    /// In brokered mode it is on the host's loopback, where other users must be turned away.
+    Proxy(Mode),
     Key(Arc<Credential>),
 }
 
@@ -43,7 +46,7 @@ pub struct Doors {
 
 impl Door {
     /// The doors that `policy` calls for. Named ports come first, so no free port takes their place.
-    pub fn plan(policy: &Policy, credential: Option<Arc<Credential>>) -> Vec<Self> {
+    pub fn plan(policy: &Policy, mode: Mode, credential: Option<Arc<Credential>>) -> Vec<Self> {
         if !policy.can_run() || !policy.reaches_network() {
             return Vec::new();
         }
@@ -52,7 +55,7 @@ impl Door {
             .into_iter()
             .map(|(port, host)| format!("http://{host}:{port}"));
         let forwards = urls.filter_map(|url| url.parse().ok()).map(Self::Forward);
-        forwards.chain([Self::Proxy]).chain(credential.map(Self::Key)).collect()
+        forwards.chain([Self::Proxy(mode)]).chain(credential.map(Self::Key)).collect()
     }
 
     /// What the user should know about a grant that opens no door.
@@ -67,7 +70,7 @@ impl Door {
     pub fn port(&self) -> u16 {
         match self {
             Self::Forward(url) => url.port_or_known_default().unwrap_or_default(),
-            Self::Proxy | Self::Key(_) => 0,
+            Self::Proxy(_) | Self::Key(_) => 0,
         }
     }
 
@@ -96,7 +99,8 @@ impl Door {
         // Only latency depends on it.
         let _ = client.set_nodelay(true);
         match self {
-            Self::Proxy => proxy::serve(egress, client).await,
+            Self::Proxy(Mode::Brokered) if !is_own(&client) => {}
+            Self::Proxy(_) => proxy::serve(egress, client).await,
             Self::Key(credential) => credential::serve(egress, credential, client).await,
             Self::Forward(url) => {
                 if let Ok(link) = egress.connect(url).await {
@@ -116,6 +120,12 @@ fn loopback(policy: &Policy) -> impl Iterator<Item = (&str, Option<u16>)> {
     named.filter(|(host, _)| LOOPBACK.contains(host))
 }
 
+fn is_own(client: &TcpStream) -> bool {
+    let copy = client.as_fd().try_clone_to_owned().ok();
+    copy.and_then(|copy| cordon_sandbox::caller(&copy.into()))
+        == Some(nix::unistd::geteuid().as_raw())
+}
+
 async fn accept(listener: &TcpListener) -> TcpStream {
     loop {
         match listener.accept().await {
@@ -128,7 +138,7 @@ async fn accept(listener: &TcpListener) -> TcpStream {
 
 /// A connection that is waiting already, whether or not the runtime has heard of it.
 fn last_comer(listener: &TcpListener) -> Option<TcpStream> {
-    let listener = StdListener::from(std::os::fd::AsFd::as_fd(listener).try_clone_to_owned().ok()?);
+    let listener = StdListener::from(listener.as_fd().try_clone_to_owned().ok()?);
     let (client, _) = listener.accept().ok()?;
     client.set_nonblocking(true).ok()?;
     TcpStream::from_std(client).ok()
@@ -155,7 +165,7 @@ impl Doors {
             let (port, listener) = adopt().context(|| "cannot serve the sandbox's network")?;
             match &door {
                 Door::Forward(_) => {}
-                Door::Proxy => environment::add_proxy(env, port),
+                Door::Proxy(_) => environment::add_proxy(env, port),
                 Door::Key(credential) => doors.key_url = Some(credential.base(port)),
             }
             doors.tasks.get_mut().spawn(door.serve(
