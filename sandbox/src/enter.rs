@@ -5,7 +5,6 @@ use std::net::TcpListener;
 use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
-use landlock::RulesetCreated;
 use nix::sched::CloneFlags;
 use nix::sys::prctl;
 use nix::sys::signal::SigSet;
@@ -99,8 +98,6 @@ impl Furnished {
                 doors.iter().map(|&port| sockets.open_door(port)).collect::<Result<_>>()?
             }
         };
-        let ruleset = ruleset::build(&host, &layout)?;
-        root.iter().try_for_each(Root::enter)?;
 
         let enforcement = Enforcement {
             mode: host.mode,
@@ -112,8 +109,7 @@ impl Furnished {
         let policy = Policy { enforcement: &enforcement, copies_descriptors, root_group };
         let (outside, mut inside) = UnixStream::pair().doing("make a socket pair")?;
         let Some(confined) = process::fork(CloneFlags::empty())? else {
-            drop(root);
-            if let Err(error) = restrict_self(ruleset, policy, &inside) {
+            if let Err(error) = restrict_self(&host, &layout, root, policy, &inside) {
                 let _ = descriptors::send(inside.as_fd(), None::<OwnedFd>.as_slice())
                     .and_then(|()| inside.write_all(error.0.as_bytes()));
                 process::exit(1);
@@ -122,7 +118,7 @@ impl Furnished {
         };
         drop(inside);
         // The child restricts itself meanwhile, and runs nothing until it is asked to.
-        root.into_iter().try_for_each(|root| root.fill(&layout))?;
+        root.into_iter().try_for_each(|root| root.enter().and_then(|()| root.fill(&layout)))?;
         // The warden acts for the agent, so it keeps no more privilege than the agent has.
         privileges::drop_all()?;
         let listener = await_restriction(outside)?;
@@ -135,7 +131,16 @@ impl Furnished {
     }
 }
 
-fn restrict_self(ruleset: RulesetCreated, policy: Policy, warden: &UnixStream) -> Result<()> {
+fn restrict_self(
+    host: &Host,
+    layout: &Layout,
+    root: Option<Root>,
+    policy: Policy,
+    warden: &UnixStream,
+) -> Result<()> {
+    let ruleset = ruleset::build(host, layout)?;
+    // This also closes its handle on the host's root.
+    root.into_iter().try_for_each(|root| root.enter())?;
     // No process group then holds both the warden and something confined.
     setsid().doing("leave the warden's session")?;
     SigSet::empty().thread_set_mask().doing("unblock signals")?;

@@ -31,6 +31,11 @@ impl Dirs {
             (xdg("XDG_CONFIG_HOME", ".config"), xdg("XDG_STATE_HOME", ".local/state"));
         Ok(Self { home, config, state })
     }
+
+    /// `folder` has its links resolved.
+    pub fn is_home(&self, folder: &Path) -> bool {
+        self.home.canonicalize().is_ok_and(|home| home == folder)
+    }
 }
 
 /// Makes `path` and its missing parents, for this user alone.

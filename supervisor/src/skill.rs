@@ -49,7 +49,7 @@ impl Library {
         library.add(&Path::new(ORGANISATION).join("skills"), None);
         let above = || project.cwd.ancestors().take_while(|above| above.starts_with(&project.root));
         // From home, the folders of a project are the user's own.
-        let within = Some(project).filter(|project| project.root != dirs.home);
+        let within = Some(project).filter(|project| !dirs.is_home(&project.root));
         for (folder, _) in product_folders("skills") {
             above().for_each(|above| library.add(&above.join(&folder), within));
         }
@@ -110,7 +110,7 @@ impl Library {
         for skill in allowed {
             let inside = skill.folder.strip_prefix(&agent.project.root).ok();
             let is_lent = |inside: &&Path| {
-                agent.project.root != agent.dirs.home
+                !agent.dirs.is_home(&agent.project.root)
                     && agent.workspace.host_root().join(inside).join(FILE).is_file()
             };
             let place = match (inside.filter(is_lent), inside) {

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use sha2::{Digest, Sha256};
+
 use cordon_ipc::cap::Capped;
 
 /// Control characters, and the marks that reorder what a reader sees.
@@ -60,6 +62,26 @@ pub fn capped(text: String, limit: usize) -> String {
     let mut kept = Capped::new(limit);
     kept.push(text.as_bytes());
     kept.into_text()
+}
+
+/// A short name for `bytes`, fit for a file.
+pub fn digest(bytes: impl AsRef<[u8]>) -> String {
+    format!("{:x}", Sha256::digest(bytes))[..24].into()
+}
+
+/// Such as `1 file` or `2 files`.
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first few of `names`, for a sentence.
+pub fn some_of(names: &[String]) -> String {
+    const SHOWN: usize = 10;
+    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| one_line(name, 200)).collect();
+    match names.len().saturating_sub(SHOWN) {
+        0 => shown.join(", "),
+        more => format!("{} and {more} more", shown.join(", ")),
+    }
 }
 
 #[cfg(test)]

@@ -51,6 +51,25 @@ fn a_fork_knows_the_history_and_a_clone_does_not() {
 }
 
 #[test]
+fn a_fork_with_blank_arguments_keeps_its_own_task_through_a_summary() {
+    let mut world = World::new();
+    world.set_env("CORDON_CONTEXT_WINDOW", "10000");
+    let server = world.script([
+        crate::harness::model::call(
+            "Agent",
+            json!({"prompt": "OWN TASK", "name": "", "resume": "", "model": ""}),
+        ),
+        bash("true").usage(9000, 10, 0),
+        say("A summary."),
+        say("Forked."),
+        say("Done."),
+    ]);
+    world.cordon(&["run", "worker", "PARENT TASK"]).ok().says("summarised");
+    let after = server.requests()[3].body.to_string();
+    assert!(after.contains("OWN TASK") && !after.contains("PARENT TASK"), "{after}");
+}
+
+#[test]
 fn calls_in_one_turn_run_in_parallel() {
     let (mut world, gate) = (World::new(), Gate::default());
     let _server = world.serve(move |request| match (request.prompt.as_str(), request.turn) {

@@ -67,6 +67,9 @@ fn sigterm_saves_partial_work_and_the_agent_goes_on_with_it() {
     assert_eq!(world.on_branch(&stopped["a"], "half"), "1");
 
     night.store(false, SeqCst);
+    let mut keyless = world.sweep_command(&[]);
+    Ran::of(keyless.env_remove("ANTHROPIC_API_KEY").env_remove("ANTHROPIC_BASE_URL")).exits(1);
+    assert_eq!(world.results()["a"]["state"], "stopped");
     world.sweep(&[]).ok();
     let done = world.results();
     assert_eq!(

@@ -1,7 +1,10 @@
 //! What a worktree holds at launch.
 
-use super::{LISTING, changes, checkout, run, saved, seen, sh};
+use serde_json::json;
+
+use super::{LISTING, Run, changes, checkout, run, saved, seen, sh};
 use crate::harness::World;
+use crate::harness::model::{bash, call, say};
 
 /// Staged, unstaged, untracked, deleted and ignored files, and one of each kind replaced by another.
 fn dirty() -> World {
@@ -199,4 +202,27 @@ fn a_new_tree_is_what_git_would_check_out_with_an_index_that_git_trusts() {
         let fresh = sh(&world, &format!("git clone -q . ../fresh; cd ../fresh; {look}"));
         assert_eq!(seen(&world, &[], &look), fresh, "{format}");
     }
+}
+
+#[test]
+fn flags_about_the_start_give_a_reader_a_worktree_and_hold_when_it_is_resumed() {
+    let mut world = World::new();
+    world.write("README.md", "Second.\n");
+    world.commit("Second");
+    world.write("README.md", "Uncommitted.\n");
+    let read = || call("Read", json!({"file_path": "README.md"}));
+    for (flag, text) in [("--clean", "Second."), ("--base=HEAD~", "A sample.")] {
+        let _server = world.script([read(), say("Done.")]);
+        world.cordon(&["run", "explorer", "Look.", flag]).ok();
+        let logs = world.cordon(&["logs", Run(world.latest()).id(), "--json"]).ok().stdout;
+        assert!(logs.contains(text) && !logs.contains("Uncommitted."), "{logs}");
+        world.exec(&["--workspace", "inherit", flag], "true").exits(125).says("needs a worktree");
+    }
+
+    let count = || bash("git rev-list --count HEAD >>counts");
+    let _server = world.script([count(), say("Done."), count(), say("Done.")]);
+    world.cordon(&["run", "worker", "Count.", "--history", "none", "--name", "it"]).ok();
+    world.cordon(&["resume", "it", "Again.", "--clean"]).exits(2).says("its saved work");
+    world.cordon(&["resume", "it", "Again."]).ok();
+    assert_eq!(saved(&world, &Run(world.show("it")), "counts"), "1\n1\n");
 }

@@ -7,7 +7,8 @@ use super::{block_on, output};
 use crate::error::{Error, Result};
 use crate::project::Project;
 use crate::record::Record;
-use crate::workspace::{Delivery, Way, count, some_of};
+use crate::text::{count, some_of};
+use crate::workspace::{Delivery, Way};
 
 #[derive(clap::Args)]
 pub struct Args {

@@ -37,7 +37,7 @@ impl Args {
             );
         }
         if work.branch.is_none() {
-            output::tell(&format!("{} changed no files", record.label()));
+            output::tell(&format!("{} has no saved change", record.label()));
             return Ok(());
         }
         match (self.stat, on_terminal) {

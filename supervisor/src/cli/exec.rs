@@ -28,12 +28,18 @@ pub struct Args {
     argv: Vec<OsString>,
 }
 
+/// Has the worker boot while the arguments are read. Only speed depends on this guess.
+pub fn anticipate() {
+    let mut words = std::env::args_os().skip(1);
+    // A run in the background is another process, whose child the worker must be.
+    if words.next().is_some_and(|word| word == "exec") && !words.any(|word| word == "--background")
+    {
+        Starting::ahead();
+    }
+}
+
 impl Args {
     pub fn run(mut self) -> Result<u8> {
-        // A run in the background is another process, whose child the worker must be.
-        if !self.manner.background {
-            Starting::ahead();
-        }
         if let Some(name) = &self.profile {
             self.options.profile = Some(Active::load(&Dirs::from_env()?, name)?.into());
         }

@@ -11,7 +11,8 @@ use crate::dirs::Dirs;
 use crate::error::{Error, Result};
 use crate::launch::recover_abandoned;
 use crate::record::{Reason, Record, Store};
-use crate::workspace::{self, Commit, Lease, count};
+use crate::text::{count, some_of};
+use crate::workspace::{self, Commit, Lease};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -168,7 +169,7 @@ impl Report {
             let runs = count(ids.len(), "old run");
             lines.push(format!(
                 "kept {runs} with unmerged work, which `cordon discard` drops: {}",
-                workspace::some_of(&ids)
+                some_of(&ids)
             ));
         }
         if lines.is_empty() { "nothing to do".into() } else { lines.join("\n") }

@@ -43,7 +43,7 @@ impl Args {
 }
 
 fn row(record: &Record, now: Timestamp) -> [String; 7] {
-    let work = record.work.as_ref().filter(|_| record.branch.is_some());
+    let work = record.change();
     [
         record.id.clone(),
         record.name.clone().unwrap_or_else(|| "-".into()),

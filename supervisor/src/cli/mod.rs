@@ -167,6 +167,7 @@ impl Command {
 
 /// Returns the exit code.
 pub fn main() -> u8 {
+    exec::anticipate();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => {

@@ -48,8 +48,7 @@ pub async fn finished(query: &str) -> Result<Record> {
 
 /// The work of a run that changed files.
 pub fn change(record: &Record) -> Result<&Work> {
-    let work = record.work.as_ref().filter(|work| work.branch.is_some());
-    work.ok_or_else(|| Error::failed(format!("{} has no saved change", record.label())))
+    record.change().ok_or_else(|| Error::failed(format!("{} has no saved change", record.label())))
 }
 
 impl Consent {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use crate::record::{Reason, Record};
+use crate::record::{Reason, Record, State};
 use crate::text::one_line;
 
 /// A command that changed nothing and met no obstacle gets no summary.
@@ -12,7 +12,8 @@ pub fn closing(record: &Record) -> Vec<String> {
     let mut lines = Vec::new();
     if record.agent.is_some() {
         let spent = format!("{} in {}", effort(record), elapsed(record));
-        lines.push(format!("{} is {} after {spent}", record.label(), record.state.name()));
+        let verb = if record.state == State::Failed { "has" } else { "is" };
+        lines.push(format!("{} {verb} {} after {spent}", record.label(), record.state.name()));
     }
     if let Some(error) = record.error.as_ref().filter(|_| record.reason != Some(Reason::Exit)) {
         lines.push(format!("cordon: {error}"));
@@ -58,8 +59,11 @@ pub fn effort(record: &Record) -> String {
     format!("{} turn{} and {tokens} tokens", record.turns, if record.turns == 1 { "" } else { "s" })
 }
 
+/// Like its turns and tokens, this adds up over a resumed run.
 pub fn elapsed(record: &Record) -> String {
-    span(record.created, record.finished.unwrap_or_else(Timestamp::now))
+    let idle = Duration::from_millis(record.idle_ms.unwrap_or(0));
+    let start = record.created.checked_add(idle).unwrap_or(record.created);
+    span(start, record.finished.unwrap_or_else(Timestamp::now))
 }
 
 /// A length of time, in its largest unit.

@@ -33,6 +33,12 @@ pub fn items(value: &Value) -> &[Value] {
     }
 }
 
+impl<T> Default for List<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
 impl<T> Deref for List<T> {
     type Target = [T];
 

@@ -25,7 +25,7 @@ pub fn leave_out(inputs: &Inputs, mut grants: Vec<Grant>) -> Result<Vec<Grant>> 
         if let Some(found) = found {
             return Err(Error::cannot_enforce(format!(
                 "{}, from {}, {found}, and commands can read all of their workspace; take Bash away, \
-                 or use a worktree and have git ignore those files",
+                 or use a worktree, have git ignore those files, and do not carry them",
                 it.rule, it.source
             )));
         }

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use crate::model::Usage;
 use crate::record::{Ending, Reason};
+use crate::text::count;
 
 #[derive(Default)]
 pub struct Budget {
@@ -33,8 +34,10 @@ impl Budget {
         let mut chain: Vec<_> = self.chain().map(|budget| (budget, budget.spent.lock())).collect();
         for (budget, spent) in &chain {
             if let Some(limit) = budget.max_turns.filter(|limit| spent.turns >= *limit) {
-                return Err(Reason::MaxTurns
-                    .because(format!("it reached the limit of {limit} turns; raise --max-turns")));
+                return Err(Reason::MaxTurns.because(format!(
+                    "it reached the limit of {}; raise --max-turns",
+                    count(limit as usize, "turn")
+                )));
             }
             if let Some(limit) = budget.max_tokens.filter(|limit| spent.tokens >= *limit) {
                 return Err(Reason::MaxTokens.because(format!(

@@ -1,7 +1,7 @@
 //! Replaces a conversation that nears the context window with a summary. The transcript keeps all.
 
 use super::{Conversation, history};
-use crate::model::{Message, ModelErrorKind, Part, Role};
+use crate::model::{Message, ModelErrorKind, Part, Role, Usage};
 use crate::record::{Ending, Event, Reason};
 use crate::text::capped;
 
@@ -30,27 +30,28 @@ impl Conversation<'_> {
         self.messages.len() > 1 && expected >= self.model.context_window() / 100 * THRESHOLD_PERCENT
     }
 
-    /// Keeps the first prompt, and whatever the model has been told and has yet to answer.
+    /// Keeps its own first prompt, and whatever the model has been told and has yet to answer.
     pub(super) async fn compact(&mut self) -> Result<(), Ending> {
-        let summary = self.summarise().await?;
+        let (summary, usage) = self.summarise().await?;
         let told = |message: &Message| -> Vec<Part> {
             let is_summary =
                 |part: &Part| matches!(part, Part::Text { text } if text.starts_with(PREFACE));
             let kept = message.parts.iter().take_while(|part| !is_summary(part));
             kept.filter(|part| matches!(part, Part::Text { .. })).cloned().collect()
         };
-        let mut parts = self.messages.first().map(told).unwrap_or_default();
+        let mut parts =
+            self.messages.get(std::mem::take(&mut self.task)).map(told).unwrap_or_default();
         parts.push(Part::Text { text: format!("{PREFACE}\n\n{summary}") });
         parts.extend(self.messages.last().map(told).unwrap_or_default());
         (self.messages, self.filled) = (vec![Message { role: Role::User, parts }], 0);
-        self.session.journal.emit(Event::Context { messages: self.messages.clone() });
+        self.session.journal.emit(Event::Context { messages: self.messages.clone(), usage });
         self.session
             .journal
             .emit(Event::note("the context was nearly full, and has been summarised"));
         Ok(())
     }
 
-    async fn summarise(&self) -> Result<String, Ending> {
+    async fn summarise(&self) -> Result<(String, Usage), Ending> {
         let mut messages = self.messages.clone();
         history::push(&mut messages, Role::User, vec![Part::Text { text: REQUEST.into() }]);
         for size in RESULT_SIZES {
@@ -59,7 +60,7 @@ impl Conversation<'_> {
                 .flat_map(|message| &mut message.parts)
                 .for_each(|part| cut(part, size));
             match self.complete(&messages).await {
-                Ok(turn) if !turn.text().trim().is_empty() => return Ok(turn.text()),
+                Ok(turn) if !turn.text().trim().is_empty() => return Ok((turn.text(), turn.usage)),
                 Err(error) if error.kind != ModelErrorKind::ContextTooLong => {
                     return Err(error.into());
                 }

@@ -32,7 +32,7 @@ pub fn load(transcript: &Path, unanswered: Unanswered) -> Result<Vec<Message>> {
     let (mut messages, mut begun) = (Vec::new(), HashSet::new());
     for entry in transcript::Reader::open(transcript)? {
         match entry?.event {
-            Event::Context { messages: context } => messages = context,
+            Event::Context { messages: context, .. } => messages = context,
             Event::User { parts } | Event::ToolResult { parts } => {
                 push(&mut messages, Role::User, parts)
             }

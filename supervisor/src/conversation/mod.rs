@@ -30,6 +30,8 @@ pub struct Conversation<'a> {
     pub mailbox: &'a Mailbox,
     pub system: String,
     pub messages: Vec<Message>,
+    /// Which message holds its task. A fork's comes after its parent's history.
+    pub task: usize,
     /// How many tokens the context held at the last turn.
     pub filled: u64,
 }

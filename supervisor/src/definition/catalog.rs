@@ -139,7 +139,7 @@ fn sources(dirs: &Dirs, project: &Project) -> Vec<Source> {
         (Scope::User, Dialect::Cordon, dirs.config.join("agents")),
     ];
     // From home, the folders of a project would be the user's own.
-    let at_home = dirs.home.canonicalize().is_ok_and(|home| home == project.root);
+    let at_home = dirs.is_home(&project.root);
     for folder in FOLDERS {
         if !at_home || folder.user != Some(folder.project) {
             let above =

@@ -28,7 +28,10 @@ pub async fn work(
         Some(_) => history::load(&site.store.transcript(run.id()), history::INTERRUPTED)?,
         None if agent.context.is_empty() => Vec::new(),
         None => {
-            journal.emit(Event::Context { messages: agent.context.clone() });
+            journal.emit(Event::Context {
+                messages: agent.context.clone(),
+                usage: Default::default(),
+            });
             agent.context.clone()
         }
     };
@@ -46,9 +49,13 @@ pub async fn work(
         mailbox,
         system,
         messages,
+        task: 0,
         filled: 0,
     };
     conversation.tell(opening.into_iter().chain(agent.prompt.iter().cloned()).collect());
+    if !agent.context.is_empty() {
+        conversation.task = conversation.messages.len().saturating_sub(1);
+    }
     conversation.tell(equipment.hooks.at_start(session, name).await?);
     loop {
         for continuations in 0.. {

@@ -64,7 +64,7 @@ impl Run {
                 Arc::new(Workspace::inherit(&nowhere))
             }
         };
-        let mut starting = Starting::spawn(Some(self.journal.claim().as_fd()))?;
+        let mut starting = Starting::spawn(Some(self.journal.claim().hold()?.as_fd()))?;
         let mode = starting.host().await?.mode;
         let plan = Plan {
             policy,
@@ -78,8 +78,7 @@ impl Run {
     }
 
     pub(super) fn next_scratch(&self) -> Scratch {
-        Scratch::of(&self.journal.folder())
-            .annex(self.annexes.count.fetch_add(1, Ordering::Relaxed))
+        self.scratch().annex(self.annexes.count.fetch_add(1, Ordering::Relaxed))
     }
 
     pub(super) async fn build_annex(

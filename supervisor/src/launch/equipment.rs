@@ -73,7 +73,7 @@ impl Run {
                 mode: agent.mode,
                 lent: &kit.grants,
             };
-            let starting = Starting::spawn(Some(self.journal.claim().as_fd()))?;
+            let starting = Starting::spawn(Some(self.journal.claim().hold()?.as_fd()))?;
             let sandbox =
                 self.build_annex(format!("the hooks of {}", set.source), starting, plan).await?;
             kit.link(&scratch.home)?;

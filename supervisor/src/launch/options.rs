@@ -95,7 +95,13 @@ impl Options {
     /// The part that bears on the policy.
     pub fn flags(&self, agent: &AgentOptions) -> Flags {
         let profile_hosts = self.profile.iter().flat_map(|profile| profile.hosts());
+        let of_worktree = [
+            (self.base.is_some(), "--base"),
+            (self.clean, "--clean"),
+            (self.history == Some(History::None), "--history none"),
+        ];
         Flags {
+            needs_worktree: of_worktree.into_iter().find_map(|(set, flag)| set.then_some(flag)),
             autonomy: self.autonomy,
             workspace: self.workspace,
             allow_read: self.allow_read.clone(),

@@ -29,7 +29,7 @@ pub async fn recover_abandoned(dirs: &Dirs) -> Result<Vec<Result<Record>>> {
 /// `None` if the run needed nothing.
 async fn recover(dirs: &Dirs, store: &Store, claim: Claim) -> Result<Option<Record>> {
     let Some(record) = store.load(&claim.id)? else { return store.remove(claim).map(|()| None) };
-    Scratch::of(&store.folder(&claim.id)).remove()?;
+    Scratch::of(dirs, &store.folder(&claim.id)).remove()?;
     if record.state.is_final() && record.lease.is_none() {
         claim.release();
         return Ok(None);

@@ -213,6 +213,8 @@ fn claim_record(launch: &Launch, parent: Option<&Run>) -> Result<(Claim, Record)
         return Err(error);
     }
     let agent = launch.task.agent();
+    let idle = record.finished.map(|then| Timestamp::now().duration_since(then).as_millis());
+    let idle = idle.and_then(|idle| u64::try_from(idle).ok());
     let record = Record {
         format: FORMAT,
         name: name.map(str::to_owned).or(record.name),
@@ -221,6 +223,8 @@ fn claim_record(launch: &Launch, parent: Option<&Run>) -> Result<(Claim, Record)
         model: agent.map(|agent| agent.model.id().to_string()),
         autonomy: Some(launch.policy.autonomy),
         workspace: Some(launch.policy.workspace),
+        history: launch.options.history,
+        idle_ms: idle.map(|idle| idle + record.idle_ms.unwrap_or(0)).or(record.idle_ms),
         state: if agent.is_some() { State::Queued } else { State::Running },
         reason: None,
         error: None,

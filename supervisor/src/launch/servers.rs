@@ -63,9 +63,12 @@ async fn start(run: &Run, server: Server) -> Result<Offer, String> {
             "\nIts sandbox has only what its entry grants, and no workspace without `\"inherit\": [\"workspace\"]`."
         }
     };
-    mcp::offer(Connection::new(server, sandbox), &run.launch.policy)
-        .await
-        .map_err(|cause| left_out(cause + advice))
+    mcp::offer(Connection::new(server, sandbox), &run.launch.policy).await.map_err(|cause| {
+        match cause.contains("cordon: cannot run ") {
+            true => left_out(cause + "\nInstall the program, and put its arguments in `args`."),
+            false => left_out(cause + advice),
+        }
+    })
 }
 
 /// Checks the server's grants and, for a stdio server, builds its sandbox.

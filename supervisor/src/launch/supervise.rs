@@ -28,7 +28,7 @@ impl Run {
             Ok(prepared) => prepared,
             Err(ending) => return result::save(self, None).await.and(Err(ending)),
         };
-        let scratch = Scratch::of(&self.journal.folder());
+        let scratch = self.scratch();
         let worked = match self.confine(starting, mode, &workspace, &scratch).await {
             // Unless every process is proven dead, the tree is left as it is, for recovery.
             Ok((warden, watch, session)) => {
@@ -49,11 +49,15 @@ impl Run {
         saved.and(worked)
     }
 
+    pub(super) fn scratch(&self) -> Scratch {
+        Scratch::of(&self.launch.site.dirs, &self.journal.folder())
+    }
+
     /// Also returns when the run left the queue, which is when its time starts.
     async fn prepare(&self) -> Result<(Starting, Mode, Arc<Workspace>, Instant), Ending> {
         self.queue().await?;
         let started = Instant::now();
-        let mut starting = Starting::spawn(Some(self.journal.claim().as_fd()))?;
+        let mut starting = Starting::spawn(Some(self.journal.claim().hold()?.as_fd()))?;
         let mode = starting.host().await?.mode;
         Ok((starting, mode, place::enter(self, mode).await?, started))
     }
@@ -92,14 +96,16 @@ impl Run {
         };
         let (equipment, lent) = self.gather(&self.inputs(plan))?;
         let plan = Plan { lent: &lent, ..plan };
-        let Sandbox { warden, watch, session, enforcement } = self.build(starting, plan).await?;
+        // The second is done while the worker builds the sandbox.
+        let (built, frozen) = tokio::join!(biased; self.build(starting, plan), async { serde_json::to_value(policy) });
+        let Sandbox { warden, watch, session, enforcement } = built?;
         let record = self.journal.record();
         self.journal.emit(Event::Started {
             format: FORMAT,
             parent: record.parent,
             agent: record.agent,
             model: record.model,
-            policy: serde_json::to_value(policy).context(|| "cannot record the policy")?,
+            policy: frozen.context(|| "cannot record the policy")?,
             enforcement,
         });
         self.equip(equipment, &self.inputs(plan)).await?;

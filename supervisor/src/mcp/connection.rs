@@ -8,8 +8,10 @@ use std::time::Duration;
 use cordon_ipc::tools::Command;
 use rmcp::model::{CallToolRequestParams, CallToolResult, ClientConfig, Implementation, Tool};
 use rmcp::service::{ClientInitializeError, RunningService, serve_client};
-use rmcp::transport::StreamableHttpClientTransport;
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::streamable_http_client::{
+    StreamableHttpClientTransportConfig, StreamableHttpError,
+};
+use rmcp::transport::{DynamicTransportError, StreamableHttpClientTransport};
 use rmcp::{RoleClient, ServiceError};
 use tokio::sync::Mutex;
 use tokio::time::timeout;
@@ -128,7 +130,7 @@ impl Connection {
             _ if error.is_authorization_required() => {
                 "it wants a login; put a token in its `headers`".into()
             }
-            ClientInitializeError::TransportError { error, .. } => http::cause(&error),
+            ClientInitializeError::TransportError { error, .. } => root_cause(&error),
             error => error.to_string(),
         })
     }
@@ -166,4 +168,12 @@ fn silent(patience: Duration, key: &str) -> String {
         "it did not answer within {}; `{key}` in its entry sets that, in milliseconds",
         humantime::format_duration(patience)
     )
+}
+
+/// rmcp's error does not give the HTTP client's as its source.
+fn root_cause(error: &DynamicTransportError) -> String {
+    match error.error.downcast_ref::<StreamableHttpError<reqwest::Error>>() {
+        Some(StreamableHttpError::Client(inner)) => http::cause(inner),
+        _ => http::cause(error),
+    }
 }

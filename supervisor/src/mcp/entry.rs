@@ -5,12 +5,13 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use url::Url;
 
-use crate::config::Variable;
+use crate::config::{List, Variable};
 use crate::network::authority;
 use crate::policy::{ServerGrants, Share};
+use crate::yaml::fold;
 
 const CALL_PATIENCE: Duration = Duration::from_secs(120);
 const START_PATIENCE: Duration = Duration::from_secs(60);
@@ -39,36 +40,86 @@ pub enum Transport {
     Http { url: Url, headers: BTreeMap<String, String> },
 }
 
-/// Other products' keys are passed over. None of them could narrow what these allow.
+/// Each key, then other products' names for it. Their further keys are passed over, since none of
+/// them could narrow what these allow.
+const KEYS: &[&[&str]] = &[
+    &["type", "transport"],
+    &["command"],
+    &["args"],
+    &["env"],
+    &["cwd"],
+    &["url", "serverUrl", "httpUrl"],
+    &["headers"],
+    &["disabled"],
+    &["enabled"],
+    &["enabledTools", "includeTools"],
+    &["disabledTools", "excludeTools"],
+    &["timeout", "timeoutMs"],
+    &["startupTimeout"],
+    &["allowRead"],
+    &["allowWrite"],
+    &["allowHost"],
+    &["inherit"],
+    &["files"],
+];
+
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Entry {
-    #[serde(rename = "type", alias = "transport")]
+    #[serde(rename = "type")]
     kind: Option<String>,
     command: Option<String>,
     args: Vec<String>,
     env: BTreeMap<String, String>,
     cwd: Option<PathBuf>,
-    #[serde(alias = "serverUrl", alias = "httpUrl")]
     url: Option<String>,
     headers: BTreeMap<String, String>,
-    #[serde(alias = "includeTools", alias = "enabled_tools")]
-    enabled_tools: Option<Vec<String>>,
-    #[serde(alias = "excludeTools", alias = "disabled_tools")]
-    disabled_tools: Vec<String>,
+    enabled_tools: Option<List<String>>,
+    disabled_tools: List<String>,
     /// Milliseconds.
-    #[serde(alias = "timeoutMs")]
     timeout: Option<u64>,
     startup_timeout: Option<u64>,
-    allow_read: Vec<PathBuf>,
-    allow_write: Vec<PathBuf>,
-    allow_host: Vec<String>,
-    inherit: Option<Vec<Share>>,
+    allow_read: List<PathBuf>,
+    allow_write: List<PathBuf>,
+    allow_host: List<String>,
+    inherit: Option<List<Share>>,
     files: BTreeMap<String, String>,
 }
 
+/// A switch that is not plainly on the side of running keeps the server off.
 pub fn is_disabled(entry: &Value) -> bool {
-    entry["disabled"] == true || entry["enabled"] == false
+    entry.as_object().into_iter().flatten().any(|(key, value)| {
+        let value = value.as_str().map_or_else(|| value.to_string(), fold);
+        match fold(key).as_str() {
+            "disabled" => !["null", "false", "no", "off", "0"].contains(&value.as_str()),
+            "enabled" => !["null", "true", "yes", "on", "1"].contains(&value.as_str()),
+            _ => false,
+        }
+    })
+}
+
+/// The fields that are set, under the names in [`KEYS`]. A slip in a long key is an error, since
+/// those are the restrictions and grants.
+fn known_fields(entry: &Value) -> Result<Map<String, Value>, String> {
+    let mut fields = Map::new();
+    let written = entry.as_object().ok_or("its entry must be an object")?;
+    for (key, value) in written.iter().filter(|(_, value)| !value.is_null()) {
+        let folded = fold(key);
+        let is_near =
+            |name: &&&str| name.len() > 7 && strsim::osa_distance(&fold(name), &folded) <= 2;
+        match KEYS.iter().find(|names| names.iter().any(|name| fold(name) == folded)) {
+            Some(names) if fields.insert(names[0].into(), value.clone()).is_some() => {
+                return Err(format!("it sets {} twice", names[0]));
+            }
+            Some(_) => {}
+            None => {
+                if let Some(meant) = KEYS.iter().copied().flatten().find(is_near) {
+                    return Err(format!("there is no key {key}; did you mean {meant}?"));
+                }
+            }
+        }
+    }
+    Ok(fields)
 }
 
 impl Server {
@@ -84,8 +135,7 @@ impl Server {
                 "rules could not tell its name from a tool's; choose one without `__`".into()
             );
         }
-        let mut fields = entry.as_object().ok_or("its entry must be an object")?.clone();
-        fields.retain(|_, value| !value.is_null());
+        let mut fields = known_fields(entry)?;
         let mut secrets = Vec::new();
         let mut look_up = |name: &str| match PROJECT_VARIABLES.contains(&name) {
             true => Some(root.to_string_lossy().into_owned()),
@@ -113,18 +163,19 @@ impl Server {
             Variable::try_from(format!("{name}={value}")).map(|it| it.0)
         };
         let mut grants = ServerGrants {
-            read: it.allow_read.into_iter().map(from_root).collect(),
-            write: it.allow_write.into_iter().map(from_root).collect(),
-            hosts: it.allow_host,
+            read: it.allow_read.0.into_iter().map(from_root).collect(),
+            write: it.allow_write.0.into_iter().map(from_root).collect(),
+            hosts: it.allow_host.0,
             env: it
                 .env
                 .into_iter()
                 .map(checked)
                 .collect::<Result<_, _>>()
                 .map_err(|cause| format!("env: {cause}"))?,
-            shares: it
-                .inherit
-                .unwrap_or_else(|| is_plain.then_some(Share::Workspace).into_iter().collect()),
+            shares: it.inherit.map_or_else(
+                || is_plain.then_some(Share::Workspace).into_iter().collect(),
+                |it| it.0,
+            ),
         };
         let transport = match (it.kind.as_deref(), it.command, it.url) {
             (Some("stdio"), Some(command), _) | (None, Some(command), None) => Transport::Stdio {
@@ -153,8 +204,8 @@ impl Server {
             files: it.files,
             call_patience: it.timeout.map_or(CALL_PATIENCE, Duration::from_millis),
             start_patience: it.startup_timeout.map_or(START_PATIENCE, Duration::from_millis),
-            enabled_tools: it.enabled_tools,
-            disabled_tools: it.disabled_tools,
+            enabled_tools: it.enabled_tools.map(|it| it.0),
+            disabled_tools: it.disabled_tools.0,
             secrets,
         })
     }
@@ -258,6 +309,25 @@ mod tests {
             .into();
         assert_eq!(server.transport, Transport::Stdio { argv, cwd: None });
         assert_eq!(server.redact("bad key a-long-${SECRET}".into()), "bad key [hidden]");
+    }
+
+    #[test]
+    fn a_restriction_holds_however_it_is_spelled_or_is_refused() {
+        for key in ["disabledTools", "disabled_tools", "Exclude-Tools"] {
+            assert!(!parse(json!({"command": "x", key: "w"})).unwrap().enables("w"), "{key}");
+        }
+        let server = parse(json!({"command": "x", "allow_read": "/a", "autoApprove": []})).unwrap();
+        assert_eq!((server.grants.read, server.grants.shares), (vec!["/a".into()], vec![]));
+        let slip = parse(json!({"command": "x", "disabledTool": ["w"]})).unwrap_err();
+        assert!(slip.contains("did you mean disabledTools?"), "{slip}");
+        for off in [json!(true), json!("yes"), json!("True"), json!(1)] {
+            assert!(
+                is_disabled(&json!({"disabled": off})) && !is_disabled(&json!({"enabled": off}))
+            );
+        }
+        assert!(
+            is_disabled(&json!({"Enabled": "no"})) && !is_disabled(&json!({"disabled": false}))
+        );
     }
 
     #[test]

@@ -92,7 +92,7 @@ impl Roster {
             .or(self.agent_options.model.clone());
         let agent_options = AgentOptions { model, ..self.agent_options.clone() };
         let (site, observer) = (Arc::clone(&self.site), Arc::clone(&relay));
-        let (name, launch) = match asked.resume.filter(|id| !id.is_empty()) {
+        let (name, launch) = match asked.resume {
             Some(id) => {
                 let Member { name, run, .. } = self.find(&id)?;
                 let earlier = run.journal.record();
@@ -112,11 +112,7 @@ impl Roster {
                 )
             }
             None => {
-                let kind = asked
-                    .subagent_type
-                    .as_deref()
-                    .filter(|kind| !kind.is_empty())
-                    .unwrap_or(USUAL_AGENT);
+                let kind = asked.subagent_type.as_deref().unwrap_or(USUAL_AGENT);
                 self.check(&*site.catalog()?.find(kind)?)?;
                 if let Some(name) = &asked.name {
                     check_name(name)?;

@@ -113,7 +113,11 @@ impl Memory {
         let before = turn.text(name);
         let places =
             if old.is_empty() && !before.is_empty() { 0 } else { before.matches(old).count() };
-        if places == 0 || places > 1 && !all || places * new.len() > store::MAX_BYTES {
+        if places * new.len() > store::MAX_BYTES {
+            let limit = store::MAX_BYTES >> 10;
+            return Err(Error::failed(format!("{name} would pass the limit of {limit} KiB")));
+        }
+        if places == 0 || places > 1 && !all {
             return Err(Error::failed(format!(
                 "old_string is in {name} {places} times; read it again"
             )));

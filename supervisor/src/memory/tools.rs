@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use cordon_ipc::files::FileCall;
 use futures::future::BoxFuture;
-use ignore::gitignore::GitignoreBuilder;
 use serde_json::Value;
 
 use super::Memory;
@@ -16,6 +15,7 @@ use crate::record::Event;
 use crate::text::capped;
 use crate::tools::files::{FileTool, MAX_TEXT, TOOLS};
 use crate::tools::{Answer, Fault, Handler, Session, Toolbox};
+use crate::workspace::Patterns;
 
 struct NoteTool {
     memory: Arc<Memory>,
@@ -57,11 +57,7 @@ impl Memory {
 }
 
 fn is_protected(patterns: &[String], path: &Path) -> bool {
-    let mut builder = GitignoreBuilder::new("");
-    patterns.iter().any(|pattern| builder.add_line(None, pattern).is_err())
-        || builder
-            .build()
-            .map_or(true, |listed| listed.matched_path_or_any_parents(path, false).is_ignore())
+    Patterns::new("protect", patterns).map_or(true, |listed| listed.covers(path, false))
 }
 
 impl Handler for NoteTool {
@@ -130,5 +126,18 @@ impl Handler for NoteTool {
             };
             memory.publish(session, &name, text).await.map(|()| answer.into())
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn protect_reads_the_same_as_for_a_result() {
+        for pattern in [".cordon", "./.cordon", " /.cordon/ "] {
+            assert!(is_protected(&[pattern.into()], Path::new(".cordon/MEMORY.md")), "{pattern}");
+        }
+        assert!(!is_protected(&["./src".into()], Path::new(".cordon/MEMORY.md")));
     }
 }

@@ -50,14 +50,16 @@ pub fn build(
     };
     if format == Format::Anthropic {
         // genai would move thinking blocks to the front, and has no `is_error`.
-        options.extra_body = Some(json!({"model": name, "messages": anthropic_messages(history)}));
+        options.extra_body =
+            Some(with(json!({"model": name}), "messages", anthropic_messages(history)));
         options.cache_control = Some(CacheControl::Ephemeral);
     } else if format == Format::Responses {
         let items = history.flat_map(|(role, parts)| {
             parts.into_iter().filter_map(move |part| responses_item(role, part))
         });
-        options.extra_body = Some(json!({"model": name, "input": items.collect::<Vec<_>>(),
-            "instructions": request.system.take(), "include": ["reasoning.encrypted_content"]}));
+        let rest = json!({"model": name, "instructions": request.system.take(),
+            "include": ["reasoning.encrypted_content"]});
+        options.extra_body = Some(with(rest, "input", items.collect::<Value>()));
     } else {
         options.extra_body = (format == Format::OpenAi).then(|| json!({"model": name}));
         request.messages = history.flat_map(|(role, parts)| chat(role, &parts, format)).collect();
@@ -70,6 +72,12 @@ pub fn build(
         model: ModelIden::new(adapter, stand_in),
     };
     (target, request, options)
+}
+
+/// Adds a field. `json!` would copy its value, which can be the whole conversation.
+fn with(mut object: Value, field: &str, value: impl Into<Value>) -> Value {
+    object[field] = value.into();
+    object
 }
 
 /// Providers refuse blank text, and each other's signatures.
@@ -109,9 +117,11 @@ fn anthropic_messages<'a>(history: impl Iterator<Item = (Role, Vec<&'a Part>)>) 
             "source": {"type": "base64", "media_type": media_type, "data": base64},
         }),
         Part::Thinking { opaque, .. } => opaque.clone(),
-        Part::Call(call) => {
-            json!({"type": "tool_use", "id": call.id, "name": call.name, "input": arguments(call)})
-        }
+        Part::Call(call) => with(
+            json!({"type": "tool_use", "id": call.id, "name": call.name}),
+            "input",
+            arguments(call),
+        ),
         Part::Result { call_id, text, is_error } => json!({
             "type": "tool_result", "tool_use_id": call_id, "content": text, "is_error": is_error,
         }),
@@ -125,7 +135,10 @@ fn anthropic_messages<'a>(history: impl Iterator<Item = (Role, Vec<&'a Part>)>) 
             last.insert("cache_control".into(), json!({"type": "ephemeral"}));
         }
     }
-    history.into_iter().map(|(role, blocks)| json!({"role": role, "content": blocks})).collect()
+    history
+        .into_iter()
+        .map(|(role, blocks)| with(json!({"role": role}), "content", blocks))
+        .collect()
 }
 
 fn responses_item(role: Role, part: &Part) -> Option<Value> {

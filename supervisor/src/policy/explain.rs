@@ -173,6 +173,11 @@ impl Policy {
             Others::Public => "any other is allowed if it is public",
         };
         if self.reaches_network() {
+            let others =
+                match self.network.bounds.is_empty() || self.network.others == Others::Denied {
+                    true => others.into(),
+                    false => format!("of those, {others}"),
+                };
             said.add(Keeper::Supervisor, "host", others, &format!("autonomy {}", self.autonomy));
         }
     }

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use super::{Flags, Policy};
 use crate::config::{Config, Owner, Settings, Size};
+use crate::error::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Default, Serialize)]
 pub struct Limits {
@@ -17,6 +18,8 @@ pub struct Limits {
     pub output: Limit<Size>,
     pub require_cgroup: bool,
 }
+
+const LEAST_MEMORY: Size = Size(1 << 20);
 
 /// The two are kept apart so that a project's large number cannot lift a default.
 #[derive(Clone, Copy, Debug, Serialize)]
@@ -42,7 +45,7 @@ impl<T: Copy + Ord> Limit<T> {
 }
 
 impl Policy {
-    pub(super) fn settle_limits(&mut self, config: &Config, flags: &Flags) {
+    pub(super) fn settle_limits(&mut self, config: &Config, flags: &Flags) -> Result<()> {
         let above = self.parent.as_ref().map(|parent| parent.limits);
         self.limits = Limits {
             memory: self.limit(
@@ -75,6 +78,12 @@ impl Policy {
             ),
             require_cgroup: config.require_cgroup(),
         };
+        match self.limits.memory.or_else(|| LEAST_MEMORY) {
+            little if little < LEAST_MEMORY => Err(Error::usage(format!(
+                "no program runs in {little}; give the memory limit a unit, such as 512M"
+            ))),
+            _ => Ok(()),
+        }
     }
 
     fn limit<T: Copy + Ord + Display>(

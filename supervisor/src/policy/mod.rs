@@ -42,6 +42,9 @@ use crate::workspace;
 pub struct Flags {
     pub autonomy: Option<Autonomy>,
     pub workspace: Option<workspace::Kind>,
+    /// A flag, such as `--base`, that only a worktree can honour.
+    #[serde(skip)]
+    pub needs_worktree: Option<&'static str>,
     pub allow_read: Vec<PathBuf>,
     pub allow_write: Vec<PathBuf>,
     pub allow_host: Vec<String>,

@@ -104,9 +104,14 @@ impl Policy {
             policy.gather_hooks(config, definition);
         }
         policy.settle_level(config, definition, flags);
-        policy.settle_limits(config, flags);
+        policy.settle_limits(config, flags)?;
         policy.gather_grants(config, flags)?;
         policy.gather_hosts(config, flags)?;
+        if let (Some(Kind::Inherit), Some(flag)) = (flags.workspace, flags.needs_worktree) {
+            return Err(Error::usage(format!(
+                "{flag} needs a worktree, and the workspace is inherit; use --workspace branch"
+            )));
+        }
         policy.settle_tools(config, definition, flags);
         policy.bind_commands()?;
         Ok(policy)
@@ -246,7 +251,9 @@ impl Policy {
             _ if definition.is_some_and(|it| self.shows_servers_its_workspace(it)) => {
                 (Kind::Branch, "its MCP servers are commands")
             }
-            _ => (Kind::Inherit, "it only reads"),
+            _ => flags
+                .needs_worktree
+                .map_or((Kind::Inherit, "it only reads"), |flag| (Kind::Branch, flag)),
         };
         self.workspace = workspace;
         self.cite("workspace", format!("{workspace:?}").to_lowercase(), source);

@@ -48,6 +48,9 @@ pub enum Event {
     /// The conversation goes on from these messages alone: a fork's start, or a summary.
     Context {
         messages: Vec<Message>,
+        /// What the summary cost.
+        #[serde(default)]
+        usage: Usage,
     },
     /// A piece of the reply being written. Live only: `Assistant` holds the whole.
     Delta {

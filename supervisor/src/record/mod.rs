@@ -20,7 +20,7 @@ pub use self::observer::{Input, Observer, Unwatched};
 pub use self::store::{Claim, Store, check_name};
 use crate::model::{ModelError, ModelErrorKind, Usage};
 use crate::policy::Autonomy;
-use crate::workspace::{Kind, Lease, Work};
+use crate::workspace::{History, Kind, Lease, Work};
 
 /// The version of records and transcripts. A release opens every version up to its own.
 pub const FORMAT: u32 = 1;
@@ -44,6 +44,8 @@ pub struct Record {
     pub model: Option<String>,
     pub autonomy: Option<Autonomy>,
     pub workspace: Option<Kind>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub history: Option<History>,
     /// The start of the prompt or command, on one line. The transcript has all of it.
     pub title: String,
     /// The folder that the run was launched from.
@@ -74,6 +76,9 @@ pub struct Record {
     pub denials: Vec<Denial>,
     pub created: Timestamp,
     pub finished: Option<Timestamp>,
+    /// How long it lay finished before each time that it was resumed, in all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub idle_ms: Option<u64>,
     /// The hash of the transcript's last line when the run ended.
     pub chain: Option<String>,
 }
@@ -143,6 +148,11 @@ impl Record {
             self.name.as_deref().or(self.agent.as_deref()).unwrap_or("exec"),
             self.id
         )
+    }
+
+    /// Its work, if that has a branch.
+    pub fn change(&self) -> Option<&Work> {
+        self.work.as_ref().filter(|work| work.branch.is_some())
     }
 
     /// The one way into a final state. `None` is success.

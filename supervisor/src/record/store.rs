@@ -7,15 +7,17 @@
 //! ```
 
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::io::ErrorKind;
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
 use super::{FORMAT, Reason, Record};
 use crate::dirs::{Dirs, create_private};
 use crate::error::{Context, Error, Result};
+use crate::json_file::write_json;
 
 /// Without the letters that read as digits.
 const ID_ALPHABET: &[u8] = b"0123456789abcdefghjkmnpqrstvwxyz";
@@ -32,8 +34,14 @@ pub struct Store {
 pub struct Claim {
     pub id: String,
     mark: PathBuf,
-    supervisor: File,
+    /// Empty once the run has ended, however long its claim is kept in memory.
+    locks: Mutex<Option<Locks>>,
+}
+
+#[derive(Debug)]
+struct Locks {
     processes: File,
+    supervisor: File,
 }
 
 impl Store {
@@ -79,7 +87,11 @@ impl Store {
             }
         };
         let Some(processes) = lock(&mark, Duration::from_secs(10))? else { return Ok(None) };
-        Ok(Some(Claim { id: id.to_owned(), mark, supervisor, processes }))
+        Ok(Some(Claim {
+            id: id.to_owned(),
+            mark,
+            locks: Some(Locks { processes, supervisor }).into(),
+        }))
     }
 
     /// Claims every run that has lost its supervisor. Others who ask wait until the file is closed.
@@ -236,13 +248,7 @@ impl Store {
 
     /// Replaces the record in one step.
     pub fn save(&self, claim: &Claim, record: &Record) -> Result<()> {
-        let folder = self.folder(&claim.id);
-        let (draft, path) = (folder.join("record.new"), folder.join("record.json"));
-        let write = || -> io::Result<()> {
-            fs::write(&draft, serde_json::to_vec(record)?)?;
-            fs::rename(&draft, &path)
-        };
-        write().context(|| format!("cannot write {}", path.display()))
+        write_json(&self.folder(&claim.id).join("record.json"), record)
     }
 
     /// Deletes a run's record, transcript and name.
@@ -264,18 +270,21 @@ impl Store {
 impl Claim {
     /// Says that the run no longer has a supervisor.
     pub fn retire(&self) {
-        let _ = self.supervisor.unlock();
+        if let Some(Locks { processes, supervisor }) = self.locks.lock().take() {
+            drop(processes);
+            let _ = supervisor.unlock();
+        }
+    }
+
+    /// What a warden keeps open until its whole tree is dead.
+    pub fn hold(&self) -> Result<File> {
+        let copy = self.locks.lock().as_ref().map(|locks| locks.processes.try_clone());
+        copy.ok_or_else(|| Error::failed("the run has ended"))?.context(|| "cannot start a worker")
     }
 
     /// Says that nothing is left to save. A claim that is only dropped leaves the run to recovery.
     pub fn release(&self) {
         let _ = fs::remove_file(&self.mark);
-    }
-}
-
-impl AsFd for Claim {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.processes.as_fd()
     }
 }
 

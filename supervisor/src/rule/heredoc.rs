@@ -17,8 +17,8 @@ pub fn extract(script: &str) -> Result<(String, Vec<String>), String> {
             continue;
         };
         searches += 1;
-        let end = lines.clone().position(|line| opening.bare(line) == opening.delimiter);
-        let Some(end) = end.filter(|_| searches <= 256) else {
+        let search = || lines.clone().position(|line| opening.bare(line) == opening.delimiter);
+        let Some(end) = (searches <= 256).then(search).flatten() else {
             rest += &defused(line);
             continue;
         };

@@ -18,9 +18,9 @@ use super::verify::verify;
 use crate::error::{Error, Result};
 use crate::launch::{self, recover_abandoned};
 use crate::record::{Ending, Reason, Record, State, check_name};
-use crate::text::capped;
+use crate::text::{capped, some_of};
 use crate::tree;
-use crate::workspace::{Delivery, Start, Way, some_of};
+use crate::workspace::{Delivery, Start, Way};
 
 const GO_ON: &str =
     "You were interrupted. Your changes so far are kept. Check them, and finish the task.";
@@ -34,6 +34,8 @@ pub struct Driver<'a> {
     allowance: Allowance,
     /// Rate limits since the model last answered.
     strikes: u32,
+    /// Whether this start has begun a run for the task.
+    has_run: bool,
 }
 
 enum Step {
@@ -46,11 +48,16 @@ enum Step {
 
 impl<'a> Driver<'a> {
     pub fn new(schedule: &'a Schedule<'a>, task: &'a Task, result: TaskResult) -> Self {
-        Self { schedule, task, result, allowance: Allowance::default(), strikes: 0 }
+        Self { schedule, task, result, allowance: Allowance::default(), strikes: 0, has_run: false }
     }
 
     pub async fn drive(mut self) -> TaskResult {
-        let (outcome, ending) = self.steps().await.unwrap_or_else(|ending| self.failure(ending));
+        let is_half_done =
+            self.result.id.is_some() && !matches!(self.result.state, State::Done | State::Failed);
+        let stepped = self.steps().await;
+        // What keeps this start from going on, such as a missing key, says nothing about the task.
+        let is_held_up = is_half_done && stepped.is_err() && !self.has_run;
+        let (outcome, ending) = stepped.unwrap_or_else(|ending| self.failure(ending));
         let (outcome, ending) = match self.export().await {
             Ok(()) => (outcome, ending),
             Err(error) => (Outcome::Stopped, Some(Reason::Stopped.because(error.message))),
@@ -59,6 +66,7 @@ impl<'a> Driver<'a> {
         result.state = match reason {
             None => State::Done,
             Some(Reason::Stopped | Reason::BadKey | Reason::RateLimit) => State::Stopped,
+            Some(reason) if is_held_up && !reason.is_limit() => State::Stopped,
             Some(_) => State::Failed,
         };
         (result.outcome, result.reason, result.finished) =
@@ -157,6 +165,7 @@ impl<'a> Driver<'a> {
         }
 
         let admitted = tree::admit(launch)?;
+        self.has_run = true;
         let (run, result) = (Arc::clone(&admitted.run), &mut self.result);
         let is_named = check_name(&task.name)
             .and_then(|()| run.launch.site.store.set_name(&task.name, run.id()))
@@ -243,7 +252,7 @@ impl<'a> Driver<'a> {
     async fn check(&mut self, record: Box<Record>, start: &Start) -> Result<Step, Ending> {
         let (gate, task) = (self.schedule.gate, self.task);
         gate.widen();
-        let change = record.work.clone().filter(|work| work.branch.is_some());
+        let change = record.change().cloned();
         let passed = |outcome| {
             Ok(Step::End(if change.is_some() { outcome } else { Outcome::NoChange }, None))
         };

@@ -76,7 +76,9 @@ impl Fields {
 
     /// `None` if the key is absent or has no value.
     pub fn raw(&mut self, key: &str) -> Option<Value> {
-        self.known.push(key.to_owned());
+        if !self.known.iter().any(|known| known == key) {
+            self.known.push(key.to_owned());
+        }
         let (_, value) = self.entries.remove(self.position(key)?);
         Some(value).filter(|value| !value.is_null())
     }

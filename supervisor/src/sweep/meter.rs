@@ -115,6 +115,7 @@ impl Observer for Meter {
                     parts.iter().any(|part| matches!(part, Part::Call(_))),
                 );
             }
+            Event::Context { usage, .. } => self.charge(&entry.run, *usage, true),
             Event::Output { text, .. } => self.output.lock().push(text.as_bytes()),
             _ => {}
         }

@@ -15,8 +15,8 @@ use super::task::{Place, Task};
 use super::template::Values;
 use crate::dirs::Dirs;
 use crate::error::{Error, Result};
-use crate::text::printable;
-use crate::workspace::{Oid, digest};
+use crate::text::{digest, printable};
+use crate::workspace::Oid;
 
 const MAX_TASKS: usize = 100_000;
 /// How many repositories are fetched at once.

@@ -8,7 +8,8 @@ use super::results::{Outcome, TaskResult};
 use crate::dirs::Dirs;
 use crate::error::{Error, Result};
 use crate::project::Project;
-use crate::workspace::{Work, some_of};
+use crate::text::some_of;
+use crate::workspace::Work;
 
 // The comments on fields are the command line's help.
 #[derive(clap::Args)]

@@ -66,7 +66,7 @@ impl Request {
         let env = vec![("PATH".into(), system::PATH.into())];
         let probe =
             Command { argv: vec!["true".into()], env, cwd: "/".into(), ..Command::default() };
-        confined::run(Vec::new(), probe, Vec::new()).await?;
+        confined::run(Vec::new(), probe, &[], confined::MAX_OUTPUT).await?;
         Ok(rehearsal)
     }
 }

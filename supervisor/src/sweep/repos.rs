@@ -12,7 +12,8 @@ use crate::dirs::Dirs;
 use crate::error::Result;
 use crate::launch::Site;
 use crate::project::Project;
-use crate::workspace::{Mirror, Oid, Pin, Start, Work, digest};
+use crate::text::digest;
+use crate::workspace::{Mirror, Oid, Pin, Start, Work};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Repo {

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::shard::Shard;
 use crate::model::Usage;
 use crate::record::{Denial, Reason, State};
-use crate::workspace::{Oid, Work, count};
+use crate::text::count;
+use crate::workspace::{Oid, Work};
 
 /// The version of the journal and of `results.json`. A release opens every version up to its own.
 pub const FORMAT: u32 = 1;

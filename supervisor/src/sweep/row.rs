@@ -7,7 +7,7 @@ use super::fields::Fault;
 use super::file::SweepFile;
 use super::repos::{Repo, Source};
 use super::spec::Spec;
-use crate::workspace::some_of;
+use crate::text::some_of;
 
 /// A spec, the one that it needs, and the repositories that it runs in.
 pub struct Row {

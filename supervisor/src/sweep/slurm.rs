@@ -17,8 +17,8 @@ use super::shard::{MAX_SHARDS, Shard};
 use super::start::Request;
 use crate::dirs::create_private;
 use crate::error::{Context, Error, Result};
+use crate::json_file::{read_json, write_json};
 use crate::text::one_line;
-use crate::workspace::{read_json, write_json};
 
 const SHARDS: usize = 4;
 /// How many seconds before its time limit a shard is told to save its work.

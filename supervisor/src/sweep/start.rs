@@ -18,8 +18,8 @@ use crate::dirs::{Dirs, create_private};
 use crate::error::{Context, Error, Result};
 use crate::launch::recover_abandoned;
 use crate::record::State;
+use crate::text::digest;
 use crate::tree;
-use crate::workspace::digest;
 
 const CONCURRENCY: usize = 4;
 

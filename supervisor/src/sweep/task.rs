@@ -17,8 +17,8 @@ use crate::launch::{self, Launch};
 use crate::policy::Autonomy;
 use crate::profile::Active;
 use crate::record::{Observer, Unwatched};
-use crate::text::one_line;
-use crate::workspace::{Kind, digest};
+use crate::text::{digest, one_line};
+use crate::workspace::Kind;
 
 const TIMEOUT: Span = Span(Duration::from_secs(3600));
 

@@ -13,9 +13,9 @@ use super::spec::Command;
 use super::task::Task;
 use crate::launch::Launch;
 use crate::record::{Ending, Reason};
-use crate::text::one_line;
+use crate::text::{digest, one_line};
 use crate::tree;
-use crate::workspace::{Start, digest};
+use crate::workspace::Start;
 
 /// Whether a check fails on a base, found out once for all the tasks that share both.
 #[derive(Default)]

@@ -3,18 +3,15 @@
 use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, Read};
-use std::os::fd::{AsRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 
 use cordon_sandbox::{Access, Grant};
-use nix::errno::Errno;
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, open, openat2};
-use nix::sys::stat::Mode;
 
 use super::table::{Places, below};
 use super::{Lent, Setting};
+use crate::real_path::{open_without_links, real};
 
 /// The largest lock file whose packages are linked into a private cache.
 const MAX_LOCK_FILE: u64 = 64 << 20;
@@ -219,23 +216,4 @@ fn within(path: &Path, folder: &Path) -> bool {
     let folder = folder.as_os_str().as_bytes();
     let rest = path.as_os_str().as_bytes().strip_prefix(folder);
     rest.is_some_and(|rest| matches!(rest, [] | [b'/', ..]) || folder == b"/")
-}
-
-fn open_without_links(path: &Path) -> nix::Result<OwnedFd> {
-    let how = OpenHow::new().flags(OFlag::O_PATH | OFlag::O_CLOEXEC);
-    openat2(AT_FDCWD, path, how.resolve(ResolveFlag::RESOLVE_NO_SYMLINKS))
-}
-
-/// `canonicalize` in a few system calls, where the library makes one for each component.
-fn real(path: &Path) -> Option<PathBuf> {
-    match open_without_links(path) {
-        Ok(_) if !path.components().any(|part| part == Component::ParentDir) => {
-            Some(path.components().collect())
-        }
-        Err(Errno::ENOENT) => None,
-        _ => {
-            let file = open(path, OFlag::O_PATH | OFlag::O_CLOEXEC, Mode::empty()).ok()?;
-            fs::read_link(format!("/proc/self/fd/{}", file.as_raw_fd())).ok()
-        }
-    }
 }

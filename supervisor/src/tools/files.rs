@@ -162,7 +162,7 @@ impl Handler for &'static FileTool {
 
 impl FileTool {
     fn edits(&self) -> bool {
-        matches!(self.tool, Tool::Write | Tool::Edit | Tool::ApplyPatch)
+        self.tool.edits()
     }
 
     pub fn parse(&self, arguments: Value) -> Result<FileCall, Fault> {

@@ -20,6 +20,8 @@ use crate::project::Project;
 use crate::worker::{confined, system};
 
 const MAX_OUTPUT: usize = 30_000;
+/// What git prints is held whole, before it is cut to size.
+const MAX_HELD: usize = 32 << 20;
 const LIMIT: Duration = Duration::from_secs(60);
 /// No program of the repository's choosing runs, and a path is never a pattern.
 const GIT: &str = "git --no-optional-locks --literal-pathspecs -c safe.directory=* -c core.fsmonitor=false \
@@ -180,7 +182,7 @@ async fn git(session: &Session, words: &str, paths: Vec<OsString>) -> Result<Vec
         ..Command::default()
     };
     // The agent's own sandbox may forbid exec, so git gets one in which nothing is writable.
-    let run = confined::run(repository(session), command, Vec::new());
+    let run = confined::run(repository(session), command, &[], MAX_HELD);
     let output = tokio::time::timeout(LIMIT, run)
         .await
         .map_err(|_| Fault::Told("git did not end in a minute".into()))?;

@@ -19,7 +19,7 @@ use crate::model::ToolSpec;
 use crate::policy::Tool;
 
 const MAX_RUNNING: usize = 64;
-const DEFAULT_WAIT: Duration = Duration::from_secs(120);
+pub const DEFAULT_WAIT: Duration = Duration::from_secs(120);
 
 /// One agent's background commands.
 #[derive(Default)]

@@ -9,6 +9,7 @@ mod resume;
 mod teams;
 mod tools;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -39,13 +40,14 @@ struct Tree {
 struct Members {
     /// In the order of their first starts.
     all: Vec<Member>,
+    /// Where in `all` each id and each name is.
+    places: HashMap<String, usize>,
     starts: usize,
 }
 
 #[derive(Clone)]
 struct Member {
     id: String,
-    name: Option<String>,
     parent: Option<String>,
     live: Option<Arc<Run>>,
 }
@@ -156,17 +158,18 @@ impl Tree {
 
 impl Members {
     fn find(&self, query: &str) -> Option<&Member> {
-        self.all.iter().find(|member| member.id == query || member.name.as_deref() == Some(query))
+        self.places.get(query).map(|&place| &self.all[place])
     }
 
     fn set(&mut self, record: &Record, live: Option<Arc<Run>>) {
-        let member = Member {
-            id: record.id.clone(),
-            name: record.name.clone(),
-            parent: record.parent.clone(),
-            live,
-        };
-        match self.all.iter_mut().find(|known| known.id == record.id) {
+        let member = Member { id: record.id.clone(), parent: record.parent.clone(), live };
+        let known = self.places.get(&record.id).filter(|&&place| self.all[place].id == record.id);
+        let place = known.copied().unwrap_or(self.all.len());
+        self.places.insert(record.id.clone(), place);
+        if let Some(name) = &record.name {
+            self.places.entry(name.clone()).or_insert(place);
+        }
+        match self.all.get_mut(place) {
             Some(known) => *known = member,
             None => self.all.push(member),
         }

@@ -19,6 +19,12 @@ pub fn resume(
     asked: &AgentOptions,
     observer: Arc<dyn Observer>,
 ) -> Result<Launch> {
+    if earlier.work.is_some() && (options.base.is_some() || options.clean) {
+        return Err(Error::usage(format!(
+            "{} goes on from its saved work, so --base and --clean do not apply; start a new run",
+            earlier.label()
+        )));
+    }
     let store = Store::new(&Dirs::from_env()?);
     let kept = || std::fs::read_to_string(store.folder(&earlier.id).join(INLINE_AGENTS)).ok();
     let site = Site::open(&earlier.dir, asked.agents.clone().or_else(kept))?;
@@ -43,6 +49,7 @@ pub fn resume_at(
     };
     options.autonomy =
         options.autonomy.or(earlier.autonomy.filter(|level| *level == Autonomy::Off));
+    options.history = options.history.or(earlier.history);
     options.workspace = options.workspace.or(earlier.workspace);
 
     let (catalog, config) = (site.catalog()?, &site.config);

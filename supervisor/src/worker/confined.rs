@@ -10,7 +10,7 @@ use super::warden::Starting;
 use crate::error::{Error, Result};
 
 /// The most output that is held in memory.
-const MAX_OUTPUT: usize = 1 << 30;
+pub const MAX_OUTPUT: usize = 1 << 30;
 
 #[derive(Debug)]
 pub struct Output {
@@ -19,8 +19,14 @@ pub struct Output {
     pub stderr: Vec<u8>,
 }
 
-/// The sandbox holds the system paths and `grants`. Dropping the future ends it.
-pub async fn run(grants: Vec<Grant>, command: Command, stdin: Vec<u8>) -> Result<Output> {
+/// The sandbox holds the system paths and `grants`. Dropping the future ends it, and so does
+/// printing more than `limit` bytes.
+pub async fn run(
+    grants: Vec<Grant>,
+    command: Command,
+    stdin: &[u8],
+    limit: usize,
+) -> Result<Output> {
     let grants = super::system::grants().chain(grants).collect();
     let confinement = Confinement {
         grants,
@@ -32,16 +38,20 @@ pub async fn run(grants: Vec<Grant>, command: Command, stdin: Vec<u8>) -> Result
     starting.host().await?;
     let confined = starting.confine(&confinement).await?;
     let client = Client::new(confined.tools);
-    let output = capture(&client, command, &stdin).await;
+    let output = capture_up_to(limit, &client, command, stdin).await;
     client.close();
     confined.warden.stop(Duration::ZERO, std::future::pending()).await?;
-    output
+    output?.ok_or_else(|| too_much(limit))
 }
 
 /// Runs a command in a worker that is already there, and keeps all that it prints.
 pub async fn capture(client: &Client, command: Command, stdin: &[u8]) -> Result<Output> {
     let output = capture_up_to(MAX_OUTPUT, client, command, stdin).await?;
-    output.ok_or_else(|| Error::failed("a confined command printed more than the limit of 1 GiB"))
+    output.ok_or_else(|| too_much(MAX_OUTPUT))
+}
+
+fn too_much(limit: usize) -> Error {
+    Error::failed(format!("a confined command printed more than the limit of {} MiB", limit >> 20))
 }
 
 /// `None` if it printed more than `limit` bytes, and was ended.

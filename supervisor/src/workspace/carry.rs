@@ -15,10 +15,11 @@ use super::git;
 use super::manifest::{Manifest, in_parallel};
 use super::patterns::Patterns;
 use super::plan::Part;
-use super::pool::{self, Slot};
+use super::pool::Slot;
 use super::status::Status;
 use super::trash::Trash;
 use crate::error::Result;
+use crate::text::digest;
 
 /// A tree to copy from.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -86,7 +87,7 @@ pub struct Scrubbed {
 
 impl Carried<'_> {
     fn file(&self, kind: &str) -> PathBuf {
-        self.slot.file(pool::digest(git::bytes(self.path)), kind)
+        self.slot.file(digest(git::bytes(self.path)), kind)
     }
 
     /// Undoes what the last agent did to the copy. If that cannot be done, the copy goes.

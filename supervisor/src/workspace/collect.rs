@@ -7,12 +7,14 @@ use super::folder::Folder;
 use super::objects::Edit;
 use super::patterns::Patterns;
 use super::plan::{Plan, Tree};
-use super::pool::{Slot, read_json, write_json};
+use super::pool::Slot;
 use super::save::{self, Saved};
 use super::trash::{self, Trash};
-use super::work::{FileChange, Lease, Work, some_of};
+use super::work::{FileChange, Lease, Work};
 use crate::dirs::{Dirs, create_private};
 use crate::error::{Context, Error, Result};
+use crate::json_file::{read_json, write_json};
+use crate::text::some_of;
 
 const MAX_IGNORED: usize = 50;
 

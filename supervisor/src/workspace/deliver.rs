@@ -13,9 +13,10 @@ use super::git::Git;
 use super::objects::Merged;
 use super::repository::Repository;
 use super::status::Status;
-use super::work::{Oid, Work, some_of};
+use super::work::{Oid, Work};
 use super::{blocking, risky};
 use crate::error::{Context, Error, Result};
+use crate::text::some_of;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Way {

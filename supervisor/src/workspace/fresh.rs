@@ -15,6 +15,7 @@ use super::plan::Part;
 use super::pool::{self, Contents, Slot};
 use super::trash::Trash;
 use crate::error::{Context, Error, Result};
+use crate::text::digest;
 
 /// A fresh checkout, apart from the carried folders that it still has.
 pub struct Fresh {
@@ -54,7 +55,7 @@ pub fn contents(parts: &[Part], mode: Mode) -> Contents {
     };
     let settings: String = parts.iter().map(settings).collect();
     Contents {
-        flavour: pool::digest(format!("{} {boot} {mode:?} {settings}", env!("CARGO_PKG_VERSION"))),
+        flavour: digest(format!("{} {boot} {mode:?} {settings}", env!("CARGO_PKG_VERSION"))),
         commits: parts.iter().map(|part| (part.prefix.clone(), part.origin.clone())).collect(),
         ..Contents::default()
     }

@@ -6,12 +6,13 @@ use std::time::Duration;
 use serde::Serialize;
 
 use super::plan::Plan;
-use super::pool::{self, Slot, children, read_json};
+use super::pool::{self, Slot, children};
 use super::trash::Trash;
 use super::work::Lease;
 use super::{collect, setup};
 use crate::dirs::Dirs;
 use crate::error::{Context, Result};
+use crate::json_file::read_json;
 
 /// What is younger may belong to a run that is just starting or ending.
 const SETTLED: Duration = Duration::from_secs(10 * 60);

@@ -179,7 +179,7 @@ impl Git {
             cwd: self.cwd.clone(),
             ..Default::default()
         };
-        let run = confined::run(grants, command, input.to_vec());
+        let run = confined::run(grants, command, input, confined::MAX_OUTPUT);
         let output = Handle::current()
             .block_on(async { tokio::time::timeout(CONFINED_LIMIT, run).await })
             .context(|| format!("git {} did not end", args[0]))??;

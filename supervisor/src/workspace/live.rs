@@ -10,8 +10,9 @@ use super::plan::{Part, Tree};
 use super::private::Sandbox;
 use super::start::Checkpoint;
 use super::survey::{Survey, Writers};
-use super::work::{Oid, Work, some_of};
+use super::work::{Oid, Work};
 use crate::error::{Error, Result};
+use crate::text::some_of;
 
 impl Tree {
     pub fn checkpoint(&self) -> Result<Checkpoint> {

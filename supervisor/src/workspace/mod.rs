@@ -67,12 +67,13 @@ use serde::{Deserialize, Serialize};
 
 pub use self::deliver::{Delivery, Way};
 pub use self::gc::{Litter, litter};
+pub use self::patterns::Patterns;
 use self::plan::Tree;
-pub use self::pool::{digest, read_json, write_json};
 pub use self::remote::Mirror;
 pub use self::start::{Checkpoint, Pin, Start};
 pub use self::trailers::result_trailers;
-pub use self::work::{Commit, FileChange, FileStatus, Lease, Oid, Work, count, some_of};
+pub use self::trash::Trash;
+pub use self::work::{Commit, FileChange, FileStatus, Lease, Oid, Work};
 use crate::dirs::Dirs;
 use crate::error::{Error, Result};
 use crate::project::Project;

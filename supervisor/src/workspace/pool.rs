@@ -10,18 +10,18 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io;
 use std::path::{Path, PathBuf};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
 
 use super::git;
 use super::trash::Trash;
 use super::work::Oid;
 use crate::dirs::create_private;
 use crate::error::{Context, Result};
+use crate::json_file::{read_json, write_json};
+use crate::text::digest;
 
 /// A repository keeps as many idle trees as hold this many files, within [`IDLE_TREES`].
 const IDLE_FILES: usize = 200_000;
@@ -51,10 +51,6 @@ pub struct Contents {
 
 pub fn token() -> String {
     format!("{:016x}", fastrand::u64(..))
-}
-
-pub fn digest(bytes: impl AsRef<[u8]>) -> String {
-    format!("{:x}", Sha256::digest(bytes))[..24].into()
 }
 
 pub fn all_pools(state: &Path) -> PathBuf {
@@ -87,22 +83,6 @@ pub fn evict(state: &Path, trash: &mut Trash) {
 pub fn write_anew(file: &Path, content: impl AsRef<[u8]>) -> io::Result<()> {
     let _ = fs::remove_file(file);
     fs::write(file, content)
-}
-
-/// Readers see all of the file or none.
-pub fn write_json(file: &Path, value: &impl Serialize) -> Result<()> {
-    let draft = file.with_extension("new");
-    let write =
-        || fs::write(&draft, serde_json::to_vec(value)?).and_then(|()| fs::rename(&draft, file));
-    write().context(|| format!("cannot write {}", file.display()))
-}
-
-pub fn read_json<T: DeserializeOwned>(file: &Path) -> Result<Option<T>> {
-    let doing = || format!("cannot read {}", file.display());
-    match fs::read(file) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
-        bytes => serde_json::from_slice(&bytes.context(doing)?).context(doing),
-    }
 }
 
 impl Slot {

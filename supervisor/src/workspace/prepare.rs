@@ -19,11 +19,13 @@ use super::pool;
 use super::start::Launch;
 use super::status::Status;
 use super::trash::Trash;
-use super::work::{Lease, count};
+use super::work::Lease;
 use super::{Options, Workspace, layer, private, setup, times};
 use crate::dirs::Dirs;
 use crate::error::{Context, Result};
+use crate::json_file::write_json;
 use crate::project::Project;
+use crate::text::count;
 
 pub fn prepare(
     dirs: &Dirs,
@@ -185,7 +187,7 @@ fn furnish(
         layer::finish(slot, part, top, status, options.history)?;
         grants.extend(private::lend(slot, part, top, options.history, mode)?);
     }
-    pool::write_json(&slot.plan(), plan)?;
+    write_json(&slot.plan(), plan)?;
     Folder::open(&slot.path).and_then(|slot| slot.fence()).context(doing)?;
     Ok(grants)
 }

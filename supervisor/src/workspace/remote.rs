@@ -7,9 +7,10 @@ use super::git::{self, Git, fields};
 use super::objects::is_oid;
 use super::repository::Repository;
 use super::work::{Oid, Work};
-use super::{Pin, blocking, pool};
+use super::{Pin, blocking};
 use crate::dirs::{Dirs, create_private};
 use crate::error::{Context, Error, Result};
+use crate::text::digest;
 
 /// A clone in cordon's state folder, which one process at a time may change.
 pub struct Mirror {
@@ -25,8 +26,7 @@ impl Mirror {
         let name: String =
             name.chars().filter(|c| c.is_ascii_alphanumeric() || *c == '-').take(60).collect();
         let clones = dirs.state.join("clones");
-        let (path, url) =
-            (clones.join(format!("{name}-{}", pool::digest(identity))), url.to_owned());
+        let (path, url) = (clones.join(format!("{name}-{}", digest(identity))), url.to_owned());
         blocking(move || {
             create_private(&clones)?;
             let doing = || format!("cannot create {}", path.display());

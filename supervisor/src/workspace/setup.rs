@@ -13,13 +13,15 @@ use super::carry::{Carried, Source};
 use super::folder::Folder;
 use super::manifest::{Manifest, in_parallel};
 use super::plan::{Part, Plan, Tree};
-use super::pool::{self, children, read_json, write_json};
+use super::pool::{self, children};
 use super::survey::{Survey, Writers};
 use super::trash::Trash;
-use super::work::{Oid, some_of};
+use super::work::Oid;
 use super::{Options, copy, git};
 use crate::dirs::create_private;
 use crate::error::{Context, Result};
+use crate::json_file::{read_json, write_json};
+use crate::text::{digest, some_of};
 
 /// Lock files, and the manifests that stand in for them in a project that has none.
 const LOCK_NAMES: &[&str] = &[
@@ -80,7 +82,7 @@ pub fn look_up(
         return Ok(None);
     }
     let key = key(plan, top, manifests, &options.setup).context(|| "cannot read the lock files")?;
-    let cache = all_caches(state).join(pool::digest(git::bytes(&plan.parts[0].repository.root)));
+    let cache = all_caches(state).join(digest(git::bytes(&plan.parts[0].repository.root)));
     let entry = key.map(|key| cache.join(key));
     if let Some(entry) = &entry
         && let Ok(Some(cached)) = read_json(&entry.join("made"))
@@ -134,7 +136,7 @@ fn key(
             io::copy(&mut file, &mut hasher)?;
         }
     }
-    Ok(files.iter().any(is_lock).then(|| pool::digest(hasher.finalize())))
+    Ok(files.iter().any(is_lock).then(|| digest(hasher.finalize())))
 }
 
 impl Tree {

@@ -51,6 +51,14 @@ impl Trash {
         if is_small(path) && fs::remove_dir_all(path).is_ok() {
             return Ok(());
         }
+        // A full disk has no room for a bin.
+        self.move_aside(path).or_else(|_| {
+            unlock(path);
+            fs::remove_dir_all(path)
+        })
+    }
+
+    fn move_aside(&mut self, path: &Path) -> io::Result<()> {
         fs::create_dir_all(&self.bin)?;
         self.count += 1;
         // Moving a folder rewrites its `..`.
@@ -86,9 +94,9 @@ fn is_small(top: &Path) -> bool {
 }
 
 /// Gives the owner back the right to read everything in a tree that no process can write, and to
-/// change its folders. Says whether anything was locked.
-pub fn unlock(top: &Path) -> bool {
-    let (mut paths, mut unlocked) = (vec![top.to_owned()], false);
+/// change its folders.
+pub fn unlock(top: &Path) {
+    let mut paths = vec![top.to_owned()];
     while let Some(path) = paths.pop() {
         let Some(metadata) = path.symlink_metadata().ok().filter(|it| !it.is_symlink()) else {
             continue;
@@ -96,11 +104,10 @@ pub fn unlock(top: &Path) -> bool {
         let (mode, needed) =
             (metadata.permissions().mode(), if metadata.is_dir() { 0o700 } else { 0o400 });
         if mode & needed != needed {
-            unlocked |= fs::set_permissions(&path, Permissions::from_mode(mode | needed)).is_ok();
+            let _ = fs::set_permissions(&path, Permissions::from_mode(mode | needed));
         }
         if metadata.is_dir() {
             paths.extend(path.read_dir().into_iter().flatten().flatten().map(|entry| entry.path()));
         }
     }
-    unlocked
 }

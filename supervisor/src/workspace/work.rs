@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::text::count;
+
 use crate::text::{one_line, printable};
 
 /// An object's name in hexadecimal.
@@ -109,20 +111,5 @@ impl Work {
         let added: u64 = self.files.iter().filter_map(|file| file.added).sum();
         let removed: u64 = self.files.iter().filter_map(|file| file.removed).sum();
         format!("{} changed, +{added} -{removed}", count(self.files.len(), "file"))
-    }
-}
-
-/// Such as `1 file` or `2 files`.
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
-}
-
-/// The first few of `names`, for a sentence.
-pub fn some_of(names: &[String]) -> String {
-    const SHOWN: usize = 10;
-    let shown: Vec<_> = names.iter().take(SHOWN).map(|name| one_line(name, 200)).collect();
-    match names.len().saturating_sub(SHOWN) {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more", shown.join(", ")),
     }
 }

@@ -10,7 +10,7 @@ use super::attend::Interrupts;
 use super::{block_on, exit, output};
 use crate::error::Result;
 use crate::sweep::{Progress, Rehearsal, Request, Selection, slurm};
-use crate::workspace::count;
+use crate::text::count;
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true, subcommand_negates_reqs = true)]

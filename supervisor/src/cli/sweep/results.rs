@@ -10,8 +10,7 @@ use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
 use crate::sweep::report::Format;
 use crate::sweep::{self, Ledger, Pusher, Shard, TaskResult, Totals, slurm};
-use crate::text::one_line;
-use crate::workspace::count;
+use crate::text::{count, one_line};
 
 /// How many branches are pushed at once.
 const PUSHES: usize = 4;

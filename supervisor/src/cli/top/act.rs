@@ -39,7 +39,7 @@ pub async fn send(id: String, message: String) -> Result<Outcome> {
 }
 
 pub async fn diff(record: Record) -> Result<Outcome> {
-    let Some(work) = record.work.as_ref().filter(|_| record.branch.is_some()) else {
+    let Some(work) = record.change() else {
         let why = if record.state.is_final() {
             "has no saved change"
         } else {

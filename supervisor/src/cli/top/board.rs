@@ -207,8 +207,7 @@ impl Row<'_> {
 }
 
 fn step(record: &Record, live: Option<&Live>) -> String {
-    let change =
-        record.work.as_ref().filter(|_| record.branch.is_some()).map(|work| work.summary());
+    let change = record.change().map(|work| work.summary());
     let ending = record.error.as_ref().or(change.as_ref()).or(record.result.as_ref());
     let text = match (record.state, &record.ask) {
         (_, Some(ask)) => Some(ask.what.as_str()),

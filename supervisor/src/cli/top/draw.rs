@@ -14,9 +14,8 @@ use super::list::Cursor;
 use super::panel::{Panel, Prompt, Tab, View};
 use crate::cli::summary;
 use crate::record::State;
-use crate::text::{one_line, printable};
+use crate::text::{count, one_line, printable};
 use crate::tools::jobs::JobStatus;
-use crate::workspace::count;
 
 /// Below this width the column of ids gives way. The selected run's is still shown.
 const WIDE: u16 = 110;

@@ -123,6 +123,8 @@ impl Panel {
         let rows = self.board.rows(&self.filter);
         match rows.iter().position(|row| Some(&row.record.id) == self.selected.as_ref()) {
             Some(at) => self.cursor.at = at,
+            // Keys in an open view act on its run, even once the filter hides that.
+            None if self.view.is_some() => {}
             None => self.select(),
         }
     }

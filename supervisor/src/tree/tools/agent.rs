@@ -24,17 +24,21 @@ const DEFINABLE: [&str; 6] =
 
 #[derive(Default, Deserialize)]
 pub struct Delegation {
+    #[serde(default, deserialize_with = "unless_blank")]
     pub subagent_type: Option<String>,
     pub prompt: String,
+    #[serde(default, deserialize_with = "unless_blank")]
     pub model: Option<String>,
     pub complexity: Option<Complexity>,
     #[serde(default, alias = "images")]
     pub image_paths: Vec<String>,
     #[serde(default, alias = "background")]
     pub run_in_background: bool,
+    #[serde(default, deserialize_with = "unless_blank")]
     pub resume: Option<String>,
     pub isolation: Option<Isolation>,
     pub workspace: Option<Kind>,
+    #[serde(default, deserialize_with = "unless_blank")]
     pub name: Option<String>,
 }
 
@@ -42,6 +46,11 @@ pub struct Delegation {
 #[serde(rename_all = "lowercase")]
 pub enum Isolation {
     Worktree,
+}
+
+/// Some models fill every argument, and leave those that they do not mean empty.
+fn unless_blank<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<String>, D::Error> {
+    Ok(Option::<String>::deserialize(from)?.filter(|text| !text.trim().is_empty()))
 }
 
 impl Delegation {
@@ -123,7 +132,7 @@ impl TreeTool {
             .map_err(Fault::told)?;
         let kind = match &earlier {
             Some(member) => member.record(&site.store).map_err(Fault::told)?.agent,
-            None => it.subagent_type.filter(|kind| !kind.is_empty()),
+            None => it.subagent_type,
         };
         let kind = kind.as_deref().unwrap_or(FORK);
         let definition = tree.definition(parent, kind).map_err(Fault::told)?;

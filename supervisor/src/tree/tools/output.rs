@@ -11,10 +11,10 @@ use crate::launch::Run;
 use crate::model::ToolSpec;
 use crate::policy::Tool;
 use crate::record::{Reason, Record, Store, transcript};
-use crate::text::capped;
-use crate::tools::{Answer, Fault, Session, parse, spec};
+use crate::text::{capped, some_of};
+use crate::tools::{Answer, Fault, Session, jobs, parse, spec};
 use crate::tree::report::{fence, report};
-use crate::workspace::{Work, some_of};
+use crate::workspace::Work;
 
 /// How much of a diff or a transcript the caller is shown.
 const MAX_VIEW: usize = 100_000;
@@ -108,10 +108,11 @@ impl TreeTool {
         arguments: Value,
     ) -> Result<Answer, Fault> {
         let it: Inquiry = parse(arguments)?;
-        let patience = it.patience().unwrap_or(Duration::MAX);
+        // A command may be a server, which never ends.
         if let Some(job) = session.jobs.find(&it.id) {
-            return Ok(job.report(patience).await);
+            return Ok(job.report(it.patience().unwrap_or(jobs::DEFAULT_WAIT)).await);
         }
+        let patience = it.patience().unwrap_or(Duration::MAX);
         let store = &self.run.launch.site.store;
         let member = self.tree.below(&self.run, &it.id).map_err(Fault::told)?;
         if let Some(child) = member.live.as_ref().filter(|_| !patience.is_zero()) {
@@ -165,7 +166,7 @@ impl TreeTool {
 }
 
 fn saved_work(record: &Record) -> Result<&Work, Fault> {
-    let lack = match record.work.as_ref().filter(|work| work.branch.is_some()) {
+    let lack = match record.change() {
         _ if !record.state.is_final() => "is still running",
         Some(work) => return Ok(work),
         None => "has no saved change",
