@@ -9,7 +9,7 @@ use crate::harness::hosts::{Host, each};
 use crate::harness::model::{Reply, ToolResult, bash, call, say};
 use crate::harness::{World, eventually};
 
-use crate::network::site::Site;
+use crate::network::site::{Site, page};
 
 /// An entry for the shell server, with `more` in it.
 fn shell(world: &World, mut more: Value) -> Value {
@@ -294,4 +294,32 @@ fn a_server_keeps_the_runs_limits() {
         .cordon(&["run", "worker", "Go.", "--max-procs", "20"])
         .exits(124)
         .says("in the MCP server it");
+}
+
+#[test]
+fn a_remote_server_that_floods_is_left_out_and_the_run_goes_on() {
+    for kind in ["application/json", "text/event-stream"] {
+        let mut world = World::new();
+        let site = Site::start(move |target, body| {
+            let request: Value = serde_json::from_slice(body).unwrap_or_default();
+            let result = json!({
+                "protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
+                "serverInfo": {"name": "it", "version": "1"},
+                "tools": [{"name": "t", "inputSchema": {}}],
+                "padding": "x".repeat(if target == "/loud" { 17 << 20 } else { 1 }),
+            });
+            let answer = json!({"jsonrpc": "2.0", "id": request["id"], "result": result});
+            let header = format!("content-type: {kind}");
+            match kind {
+                _ if request["id"].is_null() => page(202, "", ""),
+                "application/json" => page(200, &header, answer.to_string()),
+                _ => page(200, &header, format!("data: {answer}\n\n")),
+            }
+        });
+        let [loud, calm] = ["/loud", "/calm"].map(|path| json!({"url": site.url(path)}));
+        world.configure_servers(json!({"loud": loud, "calm": calm}));
+        let (tools, told) = offered(&mut world, "mcpServers: [loud, calm]", &[]);
+        assert_eq!(tools, "calm__t", "{told}");
+        assert!(told.contains("loud is left out"), "{told}");
+    }
 }

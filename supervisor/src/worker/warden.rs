@@ -165,6 +165,8 @@ impl Spawned {
             command
                 .arg(cap.to_string())
                 .env_clear()
+                // Without it, libraries ask the password database, which a static program cannot do.
+                .env("HOME", "/nonexistent")
                 .stdin(far_channel)
                 .stdout(Stdio::null())
                 .stderr(Stdio::null());
