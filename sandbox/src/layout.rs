@@ -1,14 +1,11 @@
 //! Resolves a confinement's grants against the host: real paths, in order, with none repeated.
 
-use std::fs;
 use std::io::ErrorKind;
-use std::os::fd::OwnedFd;
-use std::path::{Component, Path, PathBuf};
-
-use nix::fcntl::{AT_FDCWD, OFlag, OpenHow, ResolveFlag, openat2};
+use std::path::{Path, PathBuf};
 
 use crate::confinement::{Access, Confinement, Grant, Mode};
 use crate::error::{Doing, Error, Result};
+use crate::real_path::{is_plain, real};
 
 /// Devices that hold nothing and reach nothing. `tty` is the opener's own terminal, a private pty.
 pub const DEVICES: [&str; 6] =
@@ -129,28 +126,10 @@ impl Layout {
     }
 }
 
-/// Fails if the path leads through a link.
-pub fn pin_real(path: &Path) -> nix::Result<OwnedFd> {
-    let how = OpenHow::new()
-        .flags(OFlag::O_PATH | OFlag::O_CLOEXEC)
-        .resolve(ResolveFlag::RESOLVE_NO_SYMLINKS);
-    openat2(AT_FDCWD, path, how)
-}
-
-fn is_plain(path: &Path) -> bool {
-    path.is_absolute()
-        && path.parent().is_some()
-        && !path.components().any(|part| part == Component::ParentDir)
-}
-
 /// Nothing, for a path that is not there or that this user cannot reach.
 fn resolve(path: &Path) -> Result<Option<PathBuf>> {
     use ErrorKind::{NotADirectory, NotFound, PermissionDenied};
-    // Most paths hold no link, and one call shows it.
-    if is_plain(path) && pin_real(path).is_ok() {
-        return Ok(Some(path.components().collect()));
-    }
-    match fs::canonicalize(path) {
+    match real(path) {
         Err(error) if matches!(error.kind(), NotFound | NotADirectory | PermissionDenied) => {
             Ok(None)
         }

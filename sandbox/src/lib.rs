@@ -13,6 +13,7 @@ mod mounts;
 mod namespaces;
 mod privileges;
 pub mod process;
+pub mod real_path;
 mod ruleset;
 mod seccomp;
 pub mod terminal;

@@ -13,7 +13,8 @@ use nix::sys::stat::fstat;
 use crate::confinement::{Access, Mode};
 use crate::enforcement::Host;
 use crate::error::{Doing, Error, Result};
-use crate::layout::{DEVICES, Layout, pin_real};
+use crate::layout::{DEVICES, Layout};
+use crate::real_path::pin_real;
 
 /// The first that lets a file move between folders.
 const OLDEST: u32 = 2;

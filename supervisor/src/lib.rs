@@ -22,7 +22,6 @@ pub mod network;
 pub mod policy;
 pub mod profile;
 pub mod project;
-mod real_path;
 pub mod record;
 pub mod resources;
 pub mod rule;

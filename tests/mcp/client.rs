@@ -302,12 +302,12 @@ fn a_remote_server_that_floods_is_left_out_and_the_run_goes_on() {
         let mut world = World::new();
         let site = Site::start(move |target, body| {
             let request: Value = serde_json::from_slice(body).unwrap_or_default();
-            let result = json!({
-                "protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
-                "serverInfo": {"name": "it", "version": "1"},
-                "tools": [{"name": "t", "inputSchema": {}}],
-                "padding": "x".repeat(if target == "/loud" { 17 << 20 } else { 1 }),
-            });
+            let mut result = match request["method"] == "initialize" {
+                true => json!({"protocolVersion": "2025-06-18", "capabilities": {"tools": {}},
+                    "serverInfo": {"name": "it", "version": "1"}}),
+                false => json!({"tools": [{"name": "t", "inputSchema": {}}]}),
+            };
+            result["padding"] = "x".repeat(if target == "/loud" { 17 << 20 } else { 1 }).into();
             let answer = json!({"jsonrpc": "2.0", "id": request["id"], "result": result});
             let header = format!("content-type: {kind}");
             match kind {

@@ -14,7 +14,8 @@ use super::arguments::own_descriptor;
 use super::call::{Answer, Call};
 use super::paths::Pinned;
 use crate::descriptors::adopt;
-use crate::layout::{Layout, pin_real};
+use crate::layout::Layout;
+use crate::real_path::pin_real;
 
 const HOST_MEMORY: &str = "/dev/shm";
 /// Where in the scratch folder the files of /dev/shm are kept.

@@ -2,17 +2,17 @@
 
 use std::path::{Path, PathBuf};
 
+use cordon_sandbox::real_path::real;
 use cordon_sandbox::{Access, Grant};
 
 use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
 use crate::project::Project;
-use crate::real_path::real;
 
 /// cordon's records and config. One that does not exist yet is named through its nearest real parent.
 fn own_folders(dirs: &Dirs) -> [PathBuf; 2] {
     [&dirs.state, &dirs.config].map(|folder| {
-        let through = |above: &Path| Some(real(above)?.join(folder.strip_prefix(above).ok()?));
+        let through = |above: &Path| Some(real(above).ok()?.join(folder.strip_prefix(above).ok()?));
         folder.ancestors().find_map(through).unwrap_or_else(|| folder.clone())
     })
 }
@@ -46,7 +46,7 @@ pub fn readable(path: &Path, dirs: &Dirs) -> Result<Vec<Grant>> {
 /// The user's own folder as a workspace. Launching from home does not lend its hidden files.
 pub fn inherited(grant: Grant, dirs: &Dirs) -> Result<Vec<Grant>> {
     let mut holes = own_folders(dirs).to_vec();
-    if let Some(home) = real(&dirs.home).filter(|home| home.starts_with(&grant.source)) {
+    if let Some(home) = real(&dirs.home).ok().filter(|home| home.starts_with(&grant.source)) {
         let hidden = |path: &PathBuf| {
             path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
         };

@@ -7,12 +7,13 @@
 //! ```
 
 use std::fs::{self, File, TryLockError};
-use std::io::ErrorKind;
+use std::io::{ErrorKind, Read};
 use std::os::unix::fs::{OpenOptionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
+use rustix::fs::{Mode, OFlags, openat};
 
 use super::{FORMAT, Reason, Record};
 use crate::dirs::{Dirs, create_private};
@@ -22,6 +23,7 @@ use crate::json_file::write_json;
 /// Without the letters that read as digits.
 const ID_ALPHABET: &[u8] = b"0123456789abcdefghjkmnpqrstvwxyz";
 const ID_LENGTH: usize = 10;
+const RECORD: &str = "record.json";
 
 #[derive(Clone, Debug)]
 pub struct Store {
@@ -189,7 +191,11 @@ impl Store {
         let ids = self.ids()?;
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
         let read = |ids: &[String]| {
-            let records = ids.iter().filter_map(|id| self.status(id).transpose());
+            let (runs, mut text) = (File::open(self.root.join("runs")).ok(), String::new());
+            let records = ids.iter().filter_map(|id| {
+                let quick = runs.as_ref().and_then(|runs| finished(runs, id, &mut text));
+                quick.map(Ok).or_else(|| self.status(id).transpose())
+            });
             records
                 .map(|loaded| loaded.map(|record| (record.created, digest(record))))
                 .collect::<Vec<_>>()
@@ -232,23 +238,18 @@ impl Store {
 
     /// The record as stored. `None` if the run has none.
     pub fn load(&self, id: &str) -> Result<Option<Record>> {
-        let path = self.folder(id).join("record.json");
+        let path = self.folder(id).join(RECORD);
         let doing = || format!("cannot read {}", path.display());
         let text = match fs::read_to_string(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             text => text.context(doing)?,
         };
-        let record: Record = serde_json::from_str(&text).context(doing)?;
-        match record.format {
-            1..=FORMAT => Ok(Some(record)),
-            other => Err(format!("its format is {other}, and this cordon reads up to {FORMAT}"))
-                .context(doing),
-        }
+        parse(&text).map(Some).context(doing)
     }
 
     /// Replaces the record in one step.
     pub fn save(&self, claim: &Claim, record: &Record) -> Result<()> {
-        write_json(&self.folder(&claim.id).join("record.json"), record)
+        write_json(&self.folder(&claim.id).join(RECORD), record)
     }
 
     /// Deletes a run's record, transcript and name.
@@ -285,6 +286,24 @@ impl Claim {
     /// Says that nothing is left to save. A claim that is only dropped leaves the run to recovery.
     pub fn release(&self) {
         let _ = fs::remove_file(&self.mark);
+    }
+}
+
+/// What [`Store::status`] gives for nearly every run, in fewer system calls. `text` is a buffer.
+fn finished(runs: &File, id: &str, text: &mut String) -> Option<Record> {
+    let path = [id, "/", RECORD].concat();
+    let file = File::from(openat(runs, path, OFlags::CLOEXEC, Mode::empty()).ok()?);
+    text.clear();
+    // On a file itself, this would first ask for its size.
+    file.take(u64::MAX).read_to_string(text).ok()?;
+    parse(text).ok().filter(|record| record.state.is_final())
+}
+
+fn parse(text: &str) -> Result<Record, String> {
+    let record: Record = serde_json::from_str(text).map_err(|cause| cause.to_string())?;
+    match record.format {
+        1..=FORMAT => Ok(record),
+        other => Err(format!("its format is {other}, and this cordon reads up to {FORMAT}")),
     }
 }
 

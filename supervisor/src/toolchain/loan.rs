@@ -7,11 +7,11 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{MetadataExt, symlink};
 use std::path::{Path, PathBuf};
 
+use cordon_sandbox::real_path::{pin_real, real};
 use cordon_sandbox::{Access, Grant};
 
 use super::table::{Places, below};
 use super::{Lent, Setting};
-use crate::real_path::{open_without_links, real};
 
 /// The largest lock file whose packages are linked into a private cache.
 const MAX_LOCK_FILE: u64 = 64 << 20;
@@ -28,7 +28,7 @@ pub struct Loan<'a> {
 impl<'a> Loan<'a> {
     pub fn new(setting: &'a Setting<'a>) -> Self {
         let Setting { dirs, project, .. } = setting;
-        let resolved = |path: &Path| real(path).unwrap_or_else(|| path.to_owned());
+        let resolved = |path: &Path| real(path).unwrap_or_else(|_| path.to_owned());
         let home = resolved(&dirs.home);
         let mut private = vec![resolved(&dirs.state), resolved(&dirs.config)];
         // Someone who launches from home keeps their toolchains inside "the project".
@@ -99,7 +99,7 @@ impl<'a> Loan<'a> {
     pub fn in_workspace(&self, path: &Path) -> PathBuf {
         let Setting { project, root, .. } = self.setting;
         // The caller's shell may know the checkout through a link.
-        let is_checkout = |above: &&Path| real(above).as_ref() == Some(&project.root);
+        let is_checkout = |above: &&Path| real(above).is_ok_and(|it| it == project.root);
         let named =
             |above: &&Path| path.is_absolute() && above.file_name() == project.root.file_name();
         let top = path.ancestors().filter(named).find(is_checkout);
@@ -121,7 +121,7 @@ impl<'a> Loan<'a> {
 
     /// Where `path` leads, if it exists and could be lent. A repository's own links widen nothing.
     pub fn resolve(&self, path: &Path) -> Option<PathBuf> {
-        let real = real(path)?;
+        let real = real(path).ok()?;
         let overlaps = |other: &PathBuf| {
             [path, &real].iter().any(|path| within(path, other) || within(other, path))
         };
@@ -136,8 +136,8 @@ impl<'a> Loan<'a> {
         path.as_os_str() != resolved.as_os_str()
             && !self.can_read(resolved)
             && self.private.contains(checkout)
-            && path.parent().is_none_or(|folder| open_without_links(folder).is_err())
-            && path.ancestors().skip(1).filter_map(real).any(|above| above.starts_with(checkout))
+            && path.parent().is_none_or(|folder| pin_real(folder).is_err())
+            && path.ancestors().skip(1).flat_map(real).any(|above| above.starts_with(checkout))
     }
 
     pub fn can_read(&self, path: &Path) -> bool {
