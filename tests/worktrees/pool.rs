@@ -6,7 +6,8 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 
 use super::{LISTING, Run, configure, on_each_host, reuses_trees, run, seen, sh, slots, state};
-use crate::harness::{World, eventually};
+use crate::harness::programs::cannot_run;
+use crate::harness::{Ran, World, eventually};
 
 const FILL: &str =
     "mkdir -p a/a a/b; for f in a/a/a a/a/b a/b/c a/c b; do echo $f >$f; done; ln -s b c";
@@ -202,4 +203,24 @@ fn sixty_four_runs_at_once_all_succeed_and_leave_a_bounded_pool() {
     world.git(&["fsck", "--strict"]);
     assert_eq!(world.read(".git/config"), config);
     assert!(slots(&world).len() <= 16);
+}
+
+#[test]
+fn a_coarse_clock_hides_no_change() {
+    let world = World::new();
+    // Inodes this small keep whole seconds, as kernels before 6.13 keep whole ticks.
+    let mount = "cd ..; truncate -s 32M disk; mkdir -p state; /sbin/mkfs.ext4 -qFI 128 disk >&2; \
+                 mount -o loop disk state; cd repo";
+    if world.sh(&format!("unshare -m sh -ec '{mount}'")).code != Some(0) {
+        return cannot_run("it needs root, to mount a disk image");
+    }
+    let script = format!(
+        "{mount}; export XDG_STATE_HOME=$PWD/../state; mkdir new; echo mine >new/mine; echo mine >README.md
+        $0 exec -- touch new/agents; $0 exec --clean -- sh -c 'ls; cat README.md'"
+    );
+    let mut both = world.command("unshare");
+    let ran = Ran::of(both.args(["-m", "sh", "-ec", &script]).arg(&world.binary)).ok();
+    assert_eq!(ran.stdout, "README.md\nA sample.\n");
+    let saved = sh(&world, "git log --format= --name-only --branches='cordon/*' --not HEAD");
+    assert_eq!(saved, "new/agents\n");
 }

@@ -159,6 +159,7 @@ impl Carried<'_> {
         }
         let mut new = old.clone();
         new.rescan(&from, revised, &[])?;
+        self.slot.fence()?;
         for path in
             stale.iter().chain(old.folders().rev().filter(|folder| new.folder(folder).is_none()))
         {

@@ -169,6 +169,8 @@ impl Checkout<'_> {
     fn record(&self, manifest: io::Result<Manifest>) -> Result<Manifest> {
         let manifest = manifest.context(|| self.doing())?;
         manifest.save(&self.slot.file(self.part.number, "manifest")).context(|| self.doing())?;
+        // What is laid over the checkout next must show as a change.
+        self.slot.fence().context(|| self.doing())?;
         Ok(manifest)
     }
 }

@@ -15,6 +15,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::folder::Folder;
 use super::git;
 use super::trash::Trash;
 use super::work::Oid;
@@ -129,6 +130,11 @@ impl Slot {
     /// One of the files that are kept for a part or a carried folder.
     pub fn file(&self, owner: impl std::fmt::Display, kind: &str) -> PathBuf {
         self.path.join(format!("{owner}.{kind}"))
+    }
+
+    /// Call this between recording stamps and anything that could change those files.
+    pub fn fence(&self) -> io::Result<()> {
+        Folder::open(&self.path)?.fence()
     }
 
     /// Offers the tree to the next run, unless the pool is full.

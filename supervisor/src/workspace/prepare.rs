@@ -188,7 +188,7 @@ fn furnish(
         grants.extend(private::lend(slot, part, top, options.history, mode)?);
     }
     write_json(&slot.plan(), plan)?;
-    Folder::open(&slot.path).and_then(|slot| slot.fence()).context(doing)?;
+    slot.fence().context(doing)?;
     Ok(grants)
 }
 
