@@ -10,6 +10,8 @@ use crate::worker::locate;
 pub fn finish(loan: &mut Loan, _: &[PathBuf]) -> io::Result<()> {
     modules(loan);
     builds(loan);
+    // In each new home, Go would make its counters and start a process to sum them up.
+    loan.set("TEST_TELEMETRY_DIR", "/dev/null");
     Ok(())
 }
 
