@@ -3,7 +3,7 @@
 //! `GOCACHEPROG`, and `go doc cmd/go/internal/cacheprog` describes the protocol.
 
 use std::fs;
-use std::io::{self, BufRead, Write};
+use std::io::{self, BufRead, Read, Write};
 use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -32,8 +32,9 @@ pub fn serve(
             put(own, &action, &name(&request["OutputID"])?, &decode(body.trim_matches('"'))?)
                 .unwrap_or_else(|error| json!({"Err": error.to_string()}))
         } else {
-            get(own, &action)
-                .or_else(|| get(lent, &action))
+            // Either holds a valid output, and nearly every hit is in the user's.
+            get(lent, &action)
+                .or_else(|| get(own, &action))
                 .unwrap_or_else(|| json!({"Miss": true}))
         };
         answer["ID"] = request["ID"].clone();
@@ -43,8 +44,11 @@ pub fn serve(
 }
 
 fn get(cache: &Path, action: &str) -> Option<Value> {
-    let entry =
-        fs::read_to_string(cache.join(action.get(..2)?).join(format!("{action}-a"))).ok()?;
+    // Go waits on hundreds of these for each command. An entry is 175 bytes, so one read has it.
+    let mut entry = [0; 256];
+    let file = fs::File::open(cache.join(action.get(..2)?).join(format!("{action}-a")));
+    let length = file.and_then(|mut file| file.read(&mut entry)).ok()?;
+    let entry = str::from_utf8(&entry[..length]).ok()?;
     let ["v1", _, output, size, time] = entry.split_whitespace().collect::<Vec<_>>()[..] else {
         return None;
     };
