@@ -1,20 +1,18 @@
 //! Sees one launch through from the command line: detaching, signals, the answer and the exit code.
 
-use std::future::pending;
 use std::io::{IsTerminal, stdout};
 use std::sync::Arc;
 use std::time::Duration;
 
 use cordon_ipc::tools::Stream;
-use cordon_sandbox::terminal;
 use nix::errno::Errno;
-use tokio::signal::unix::{Signal, SignalKind, signal};
 
 use super::console::Console;
+use super::interrupts::Interrupts;
+use super::saved::recover;
 use super::{apply, block_on, exit, output, summary};
-use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
-use crate::launch::{Launch, recover_abandoned};
+use crate::launch::Launch;
 use crate::record::{Reason, Record};
 use crate::text::printable;
 use crate::tree::{self, Admitted};
@@ -35,9 +33,6 @@ pub struct Manner {
     #[arg(long)]
     pub apply: bool,
 }
-
-/// Ctrl-C, SIGTERM and SIGHUP, as one stream.
-pub struct Interrupts(Vec<(&'static str, Signal)>);
 
 impl Manner {
     pub fn console(self, interactive: bool) -> Arc<Console> {
@@ -125,40 +120,5 @@ impl Manner {
             lines.iter().for_each(|line| console.line(line));
         }
         console.printer.flush().await
-    }
-}
-
-/// Saves the work of runs whose supervisor died, and says so through `tell`.
-pub async fn recover(dirs: &Dirs, tell: impl Fn(&str)) {
-    for outcome in recover_abandoned(dirs).await.unwrap_or_else(|error| vec![Err(error)]) {
-        match outcome {
-            Ok(Record { id, branch: Some(branch), .. }) => {
-                tell(&format!("· saved the work of the abandoned run {id} to {branch}"))
-            }
-            Ok(_) => {}
-            Err(error) => tell(&format!("cordon: {error}")),
-        }
-    }
-}
-
-impl Interrupts {
-    pub fn listen() -> Result<Self> {
-        let hangup = (!terminal::ignores_hangup()).then_some(("SIGHUP", SignalKind::hangup()));
-        let kinds = [("SIGINT", SignalKind::interrupt()), ("SIGTERM", SignalKind::terminate())]
-            .into_iter()
-            .chain(hangup);
-        let signals: std::io::Result<_> =
-            kinds.map(|(name, kind)| Ok((name, signal(kind)?))).collect();
-        signals.map(Self).context(|| "cannot listen for signals")
-    }
-
-    /// The name of the next signal.
-    pub async fn next(&mut self) -> &'static str {
-        let arrivals = self.0.iter_mut().map(|(name, signal)| {
-            Box::pin(
-                async move { if signal.recv().await.is_some() { *name } else { pending().await } },
-            )
-        });
-        futures::future::select_all(arrivals).await.0
     }
 }

@@ -3,7 +3,8 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::attend::{Interrupts, recover};
+use super::interrupts::Interrupts;
+use super::saved::recover;
 use super::{block_on, output};
 use crate::error::Result;
 use crate::launch::{AgentOptions, Options, Site};

@@ -1,7 +1,8 @@
 //! `cordon resume`.
 
-use super::attend::{Manner, recover};
+use super::attend::Manner;
 use super::run::Prompt;
+use super::saved::recover;
 use super::{block_on, output, store};
 use crate::dirs::Dirs;
 use crate::error::Result;

@@ -1,10 +1,11 @@
-//! What the commands on saved work share: finding a finished run, and asking before a risky change.
+//! What the commands on saved work share: recovering it, finding a finished run, and asking before a risky change.
 
 use std::io::{IsTerminal, Write, stderr, stdin};
 
-use super::{attend, output, store};
+use super::{output, store};
 use crate::dirs::Dirs;
 use crate::error::{Context, Error, Result};
+use crate::launch::recover_abandoned;
 use crate::record::Record;
 use crate::text::one_line;
 use crate::workspace::Work;
@@ -20,7 +21,7 @@ pub struct Consent {
 pub async fn ended(query: &str) -> Result<Record> {
     let mut record = store()?.find(query)?;
     if record.state.is_final() && record.lease.is_some() {
-        attend::recover(&Dirs::from_env()?, output::tell).await;
+        recover(&Dirs::from_env()?, output::tell).await;
         record = store()?.find(&record.id)?;
     }
     match record.state.is_final() {
@@ -73,6 +74,19 @@ impl Consent {
             _ => Err(Error::failed(format!(
                 "nothing was changed; read `cordon diff {id}`, then confirm with `cordon {command} {id} --yes`"
             ))),
+        }
+    }
+}
+
+/// Saves the work of runs whose supervisor died, and says so through `tell`.
+pub async fn recover(dirs: &Dirs, tell: impl Fn(&str)) {
+    for outcome in recover_abandoned(dirs).await.unwrap_or_else(|error| vec![Err(error)]) {
+        match outcome {
+            Ok(Record { id, branch: Some(branch), .. }) => {
+                tell(&format!("· saved the work of the abandoned run {id} to {branch}"))
+            }
+            Ok(_) => {}
+            Err(error) => tell(&format!("cordon: {error}")),
         }
     }
 }

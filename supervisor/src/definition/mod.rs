@@ -7,6 +7,7 @@ mod export;
 mod extensions;
 mod fields;
 mod frontmatter;
+mod sources;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -18,10 +19,11 @@ use serde::Serialize;
 use serde_json::Value;
 
 pub use self::builtin::canonical;
-pub use self::catalog::{Catalog, Failure, agent_files};
+pub use self::catalog::{Catalog, Failure};
 pub use self::dialect::{Dialect, product_folders};
 pub use self::extensions::{McpServer, Memory};
 pub use self::frontmatter::fields_and_body;
+pub use self::sources::agent_files;
 use crate::config::{Complexity, Grants, Hook};
 use crate::model::Effort;
 use crate::rule::{Autonomy, Rule};

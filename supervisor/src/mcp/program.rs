@@ -69,7 +69,7 @@ impl Program {
 
 /// The outermost `node_modules`, or the virtualenv, that `path` is part of.
 fn package(path: &Path) -> Option<PathBuf> {
-    let modules = path.ancestors().filter(|folder| folder.ends_with("node_modules")).last();
+    let modules = crate::toolchain::packages_around(path);
     let virtualenv =
         || path.ancestors().nth(2).filter(|folder| folder.join("pyvenv.cfg").is_file());
     modules.or_else(virtualenv).map(Path::to_owned)

@@ -178,13 +178,7 @@ fn installation(program: &str, project: &Project) -> Option<PathBuf> {
         return None;
     }
     let real = found.canonicalize().ok()?;
-    Some(
-        real.ancestors()
-            .filter(|above| above.ends_with("node_modules"))
-            .last()
-            .unwrap_or(&real)
-            .into(),
-    )
+    Some(crate::toolchain::packages_around(&real).unwrap_or(&real).into())
 }
 
 /// Values are escaped to stand between the double quotes of JSON, TOML or YAML.

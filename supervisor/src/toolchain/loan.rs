@@ -88,9 +88,7 @@ impl<'a> Loan<'a> {
                 && fs::metadata(link.path()).is_ok_and(is_program)
                 && let Some(program) = self.resolve(&link.path())
             {
-                // A script of Node's needs the packages around it.
-                let packages = program.ancestors().filter(|above| above.ends_with("node_modules"));
-                self.read(packages.last().unwrap_or(&program));
+                self.read(super::packages_around(&program).unwrap_or(&program));
             }
         }
     }

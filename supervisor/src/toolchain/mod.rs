@@ -121,3 +121,8 @@ fn borrow(loan: &mut Loan, toolchain: &Toolchain, found: &[PathBuf]) -> io::Resu
 fn is_public(address: &str) -> bool {
     !address.contains(['@', '?', '$'])
 }
+
+/// The outermost `node_modules` above `program`. A script of Node's needs the packages around it.
+pub fn packages_around(program: &Path) -> Option<&Path> {
+    program.ancestors().filter(|above| above.ends_with("node_modules")).last()
+}

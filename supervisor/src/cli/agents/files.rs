@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 
 use super::check::{self, Report};
-use crate::cli::init::create;
+use crate::cli::new_file::create;
 use crate::cli::{editor, output};
 use crate::config::read_own;
 use crate::definition::{Definition, Scope, Source};

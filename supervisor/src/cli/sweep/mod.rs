@@ -6,7 +6,7 @@ mod results;
 use std::path::PathBuf;
 
 use self::progress::Bar;
-use super::attend::Interrupts;
+use super::interrupts::Interrupts;
 use super::{block_on, exit, output};
 use crate::error::Result;
 use crate::sweep::{Progress, Rehearsal, Request, Selection, slurm};

@@ -21,7 +21,7 @@ use tokio::time::{MissedTickBehavior, interval};
 
 use self::board::{Board, COLUMNS};
 use self::panel::Panel;
-use super::attend::Interrupts;
+use super::interrupts::Interrupts;
 use super::{block_on, output, store};
 use crate::error::{Context, Result};
 

@@ -1,0 +1,33 @@
+//! The signals by which a user asks cordon to stop.
+
+use std::future::pending;
+
+use cordon_sandbox::terminal;
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+use crate::error::{Context, Result};
+
+/// Ctrl-C, SIGTERM and SIGHUP, as one stream.
+pub struct Interrupts(Vec<(&'static str, Signal)>);
+
+impl Interrupts {
+    pub fn listen() -> Result<Self> {
+        let hangup = (!terminal::ignores_hangup()).then_some(("SIGHUP", SignalKind::hangup()));
+        let kinds = [("SIGINT", SignalKind::interrupt()), ("SIGTERM", SignalKind::terminate())]
+            .into_iter()
+            .chain(hangup);
+        let signals: std::io::Result<_> =
+            kinds.map(|(name, kind)| Ok((name, signal(kind)?))).collect();
+        signals.map(Self).context(|| "cannot listen for signals")
+    }
+
+    /// The name of the next signal.
+    pub async fn next(&mut self) -> &'static str {
+        let arrivals = self.0.iter_mut().map(|(name, signal)| {
+            Box::pin(
+                async move { if signal.recv().await.is_some() { *name } else { pending().await } },
+            )
+        });
+        futures::future::select_all(arrivals).await.0
+    }
+}
