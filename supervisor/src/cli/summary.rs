@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 
 use crate::record::{Reason, Record, State};
-use crate::text::one_line;
+use crate::text::{count, one_line};
 
 /// A command that changed nothing and met no obstacle gets no summary.
 pub fn closing(record: &Record) -> Vec<String> {
@@ -56,7 +56,7 @@ pub fn details(record: &Record) -> Vec<String> {
 /// Such as `3 turns and 1200 tokens`. The tokens include those of its children.
 pub fn effort(record: &Record) -> String {
     let tokens = record.usage.total().saturating_add(record.children_usage.total());
-    format!("{} turn{} and {tokens} tokens", record.turns, if record.turns == 1 { "" } else { "s" })
+    format!("{} and {tokens} tokens", count(record.turns as usize, "turn"))
 }
 
 /// Like its turns and tokens, this adds up over a resumed run.

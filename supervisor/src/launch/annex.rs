@@ -1,7 +1,6 @@
 //! A run's further sandboxes, each under a policy of its own. They hold the run's lock, keep its
 //! limits, and are dead before its work is saved.
 
-use std::os::fd::AsFd;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
@@ -64,7 +63,7 @@ impl Run {
                 Arc::new(Workspace::inherit(&nowhere))
             }
         };
-        let mut starting = Starting::spawn(Some(self.journal.claim().hold()?.as_fd()))?;
+        let mut starting = self.start_worker()?;
         let mode = starting.host().await?.mode;
         let plan = Plan {
             policy,

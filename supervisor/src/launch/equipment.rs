@@ -1,6 +1,5 @@
 //! What an agent has beside its tools: hooks, skills and memory.
 
-use std::os::fd::AsFd;
 use std::sync::Arc;
 
 use cordon_sandbox::{Access, Grant};
@@ -17,7 +16,6 @@ use crate::record::Event;
 use crate::skill::Skills;
 use crate::tools::skill::SkillTool;
 use crate::tools::{Session, Toolbox};
-use crate::worker::warden::Starting;
 use crate::workspace::Commit;
 
 #[derive(Default)]
@@ -73,7 +71,7 @@ impl Run {
                 mode: agent.mode,
                 lent: &kit.grants,
             };
-            let starting = Starting::spawn(Some(self.journal.claim().hold()?.as_fd()))?;
+            let starting = self.start_worker()?;
             let sandbox =
                 self.build_annex(format!("the hooks of {}", set.source), starting, plan).await?;
             kit.link(&scratch.home)?;

@@ -49,6 +49,11 @@ impl Run {
         saved.and(worked)
     }
 
+    /// A worker that holds the run's claim until all of its processes are dead.
+    pub(super) fn start_worker(&self) -> Result<Starting> {
+        Starting::spawn(Some(self.journal.claim().hold()?.as_fd()))
+    }
+
     pub(super) fn scratch(&self) -> Scratch {
         Scratch::of(&self.launch.site.dirs, &self.journal.folder())
     }
@@ -57,7 +62,7 @@ impl Run {
     async fn prepare(&self) -> Result<(Starting, Mode, Arc<Workspace>, Instant), Ending> {
         self.queue().await?;
         let started = Instant::now();
-        let mut starting = Starting::spawn(Some(self.journal.claim().hold()?.as_fd()))?;
+        let mut starting = self.start_worker()?;
         let mode = starting.host().await?.mode;
         Ok((starting, mode, place::enter(self, mode).await?, started))
     }
@@ -96,16 +101,14 @@ impl Run {
         };
         let (equipment, lent) = self.gather(&self.inputs(plan))?;
         let plan = Plan { lent: &lent, ..plan };
-        // The second is done while the worker builds the sandbox.
-        let (built, frozen) = tokio::join!(biased; self.build(starting, plan), async { serde_json::to_value(policy) });
-        let Sandbox { warden, watch, session, enforcement } = built?;
+        let Sandbox { warden, watch, session, enforcement } = self.build(starting, plan).await?;
         let record = self.journal.record();
         self.journal.emit(Event::Started {
             format: FORMAT,
             parent: record.parent,
             agent: record.agent,
             model: record.model,
-            policy: frozen.context(|| "cannot record the policy")?,
+            policy: serde_json::to_value(policy).context(|| "cannot record the policy")?,
             enforcement,
         });
         self.equip(equipment, &self.inputs(plan)).await?;

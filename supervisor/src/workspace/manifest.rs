@@ -235,13 +235,13 @@ pub fn in_parallel<T: Sync, R: Send>(
 /// The same, with a state of its own for each thread.
 pub fn in_parallel_with<T: Sync, S, R: Send>(
     items: &[T],
-    start: impl Fn() -> S + Sync,
+    new_state: impl Fn() -> S + Sync,
     job: impl Fn(&mut S, &T) -> io::Result<R> + Sync,
 ) -> io::Result<Vec<R>> {
     const SHARE: usize = 64;
     let next = AtomicUsize::new(0);
     let work = || {
-        let (mut state, mut done) = (start(), Vec::new());
+        let (mut state, mut done) = (new_state(), Vec::new());
         loop {
             let start = next.fetch_add(SHARE, Ordering::Relaxed);
             let Some(rest) = items.get(start..).filter(|rest| !rest.is_empty()) else {
