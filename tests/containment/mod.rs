@@ -1,5 +1,6 @@
 //! Each promise, probed from inside the sandbox against canaries that the test made.
 
+mod batches;
 mod doctor;
 mod files;
 mod ipc;

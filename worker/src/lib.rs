@@ -3,4 +3,5 @@
 pub mod files;
 pub mod go_cache;
 pub mod server;
+pub mod tar;
 pub mod warden;

@@ -76,9 +76,7 @@ fn decode(number: c_long) -> Option<(Names, Change)> {
 pub fn change(call: &Call, layout: &Layout, root_group: Option<u32>) -> nix::Result<Answer> {
     let (names, change) = decode(call.number).ok_or(Errno::ENOSYS)?;
     let (file, next) = pin(call, names, change)?;
-    if !may_change(&file, layout)? {
-        return Err(Errno::EACCES);
-    }
+    check_changeable(&file, layout)?;
     let (descriptor, number) = (file.0.as_raw_fd(), call.arguments[next]);
     let by_path = |act: &dyn Fn(*const c_char) -> c_int| {
         file.handle().with_nix_path(|path| act(path.as_ptr()))
@@ -103,12 +101,7 @@ pub fn change(call: &Call, layout: &Layout, root_group: Option<u32>) -> nix::Res
                 };
                 fchownat(descriptor, c"".as_ptr(), user, group, AT_EMPTY_PATH)
             }
-            Change::Times(unit) => utimensat(
-                descriptor,
-                c"".as_ptr(),
-                times(call, next, unit)?.as_ptr(),
-                AT_EMPTY_PATH,
-            ),
+            Change::Times(unit) => retime(&file, times(call, next, unit)?),
             Change::SetXattr => {
                 let length = Some(call.arguments[next + 2] as usize)
                     .filter(|&length| length <= LARGEST_XATTR);
@@ -131,6 +124,17 @@ pub fn change(call: &Call, layout: &Layout, root_group: Option<u32>) -> nix::Res
         }
     };
     Errno::result(result).map(|_| Answer::Value(0))
+}
+
+/// One file of a batch, with its two `timespec`s.
+pub fn set_times(file: &Pinned, times: &[u8], layout: &Layout) -> nix::Result<()> {
+    check_changeable(file, layout)?;
+    Errno::result(retime(file, decode_times(times, 1))).map(drop)
+}
+
+fn retime(file: &Pinned, times: [timespec; 2]) -> c_int {
+    // SAFETY: the string and the times outlive the call.
+    unsafe { utimensat(file.0.as_raw_fd(), c"".as_ptr(), times.as_ptr(), AT_EMPTY_PATH) }
 }
 
 /// A watch reports the names in a folder, so it counts as reading.
@@ -175,28 +179,31 @@ fn pin(call: &Call, names: Names, change: Change) -> nix::Result<(Pinned, usize)
     Ok((file, 2))
 }
 
-fn may_change(file: &Pinned, layout: &Layout) -> nix::Result<bool> {
+fn check_changeable(file: &Pinned, layout: &Layout) -> nix::Result<()> {
     let kind = fstat(&file.0)?.st_mode & S_IFMT;
     // Landlock let this be opened for writing, which settles it at less cost than finding its path.
     if kind == S_IFREG && matches!(fcntl(&file.0, FcntlArg::F_GETFL)? & 3, O_WRONLY | O_RDWR) {
-        return Ok(true);
+        return Ok(());
     }
     let nameless = || {
         file.location().map(|location| matches!(kind, S_IFIFO | S_IFSOCK) && location.is_relative())
     };
-    Ok(file.is_below(layout.writable())? || nameless()?)
+    if file.is_below(layout.writable())? || nameless()? { Ok(()) } else { Err(Errno::EACCES) }
 }
 
 fn times(call: &Call, index: usize, unit: i64) -> nix::Result<[timespec; 2]> {
     if call.arguments[index] == 0 {
         return Ok([timespec { tv_sec: 0, tv_nsec: UTIME_NOW }; 2]);
     }
-    let bytes = call.bytes(index, if unit == 0 { 16 } else { 32 })?;
+    Ok(decode_times(&call.bytes(index, if unit == 0 { 16 } else { 32 })?, unit))
+}
+
+fn decode_times(bytes: &[u8], unit: i64) -> [timespec; 2] {
     let word = |index: usize| i64::from_ne_bytes(bytes.as_chunks().0[index]);
-    Ok([0, 1].map(|which| match unit {
+    [0, 1].map(|which| match unit {
         0 => timespec { tv_sec: word(which), tv_nsec: 0 },
         _ => {
             timespec { tv_sec: word(2 * which), tv_nsec: word(2 * which + 1).saturating_mul(unit) }
         }
-    }))
+    })
 }

@@ -5,6 +5,7 @@ use libc::*;
 use super::bpf::Rule::{self, Allow, Broker, Fail, Kill};
 use super::bpf::Word::{Architecture, Argument, Number};
 use super::syscalls::*;
+use crate::broker::OPEN_CHANNEL;
 use crate::confinement::Mode;
 use crate::enforcement::Enforcement;
 
@@ -93,7 +94,9 @@ impl Policy<'_> {
             if self.copies_descriptors { Allow } else { self.without_namespaces(Fail(ENOSYS)) };
         calls.extend(each(INOTIFY_INITS, watch));
         let ioctls = IOCTLS.iter().map(|&request| (request as i64, Allow));
-        let ioctls = ioctls.chain([(TIOCGPTPEER as i64, broker.clone())]);
+        let channel = if self.brokered() { Broker } else { Fail(ENOTTY) };
+        let ioctls =
+            ioctls.chain([(TIOCGPTPEER as i64, broker.clone()), (OPEN_CHANNEL.into(), channel)]);
         calls.extend([
             (SYS_ioctl, Argument(1).choose(ioctls, Fail(ENOTTY))),
             (SYS_truncate, if landlock_truncates { Allow } else { broker.clone() }),

@@ -105,6 +105,7 @@ impl Inputs<'_> {
             variable: &|name| std::env::var_os(name),
             dirs: self.dirs,
             project: self.project,
+            denied: &|path| unreadable::is_denied(self, path),
             system,
             root: self.workspace.root(),
             home,

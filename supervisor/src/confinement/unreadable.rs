@@ -12,8 +12,7 @@ use crate::rule::{PathPattern, Place};
 /// `grants` without the files that may not be read. The workspace cannot be cut up, since git
 /// holds a copy of what it tracks, so a match there refuses the run.
 pub fn leave_out(inputs: &Inputs, mut grants: Vec<Grant>) -> Result<Vec<Grant>> {
-    let place = Place { root: inputs.project.root.clone(), home: inputs.dirs.home.clone() };
-    let tree = inputs.workspace.host_root();
+    let (place, tree) = (place(inputs), inputs.workspace.host_root());
     for it in inputs.policy.path_rules(Verdict::Deny).filter(|it| !it.edits) {
         // The user can add a match to their own folder at any time.
         let found = match inputs.is_checkout() {
@@ -45,6 +44,16 @@ pub fn leave_out(inputs: &Inputs, mut grants: Vec<Grant>) -> Result<Vec<Grant>> 
         grants = kept;
     }
     Ok(grants)
+}
+
+/// Whether [`leave_out`] would take a file from the grants.
+pub fn is_denied(inputs: &Inputs, file: &Path) -> bool {
+    let mut rules = inputs.policy.path_rules(Verdict::Deny).filter(|it| !it.edits);
+    rules.any(|it| file.ancestors().any(it.pattern.matcher(&place(inputs))))
+}
+
+fn place(inputs: &Inputs) -> Place {
+    Place { root: inputs.project.root.clone(), home: inputs.dirs.home.clone() }
 }
 
 /// The topmost matches at or below `top`, which rules know as `known_as`.

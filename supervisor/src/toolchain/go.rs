@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use super::is_public;
 use super::loan::Loan;
-use crate::worker::locate;
 
 pub fn finish(loan: &mut Loan, _: &[PathBuf]) -> io::Result<()> {
     modules(loan);
@@ -37,8 +36,7 @@ fn modules(loan: &mut Loan) {
 fn builds(loan: &mut Loan) {
     if let Some(cache) = loan.place(&["$GOCACHE", "$XDG_CACHE_HOME/go-build", "~/.cache/go-build"])
         && loan.read(&cache)
-        && let Ok(worker) = locate::worker()
-        && loan.read(&worker)
+        && let Some(worker) = loan.worker()
     {
         let own = loan.home().join(".cache/go-build");
         let words = [&worker, Path::new("go-cache"), &own, &cache].map(Path::to_str);

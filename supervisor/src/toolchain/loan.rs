@@ -12,6 +12,7 @@ use cordon_sandbox::{Access, Grant};
 
 use super::table::{Places, below};
 use super::{Lent, Setting};
+use crate::worker::locate;
 
 /// The largest lock file whose packages are linked into a private cache.
 const MAX_LOCK_FILE: u64 = 64 << 20;
@@ -72,6 +73,16 @@ impl<'a> Loan<'a> {
             }
         }
         folders
+    }
+
+    /// Puts `folder` on PATH just before the system's programs, so that the caller's own still win.
+    pub fn search_before_system(&mut self, folder: PathBuf) {
+        let is_system = |entry: &PathBuf| ["/usr/bin", "/bin"].map(Path::new).contains(&&**entry);
+        let place = self.lent.path.iter().position(is_system);
+        // PATH has no way to quote its separator.
+        if let Some(place) = place.filter(|_| std::env::join_paths([&folder]).is_ok()) {
+            self.lent.path.insert(place, folder);
+        }
     }
 
     /// Lends the programs that the links in a PATH folder lead to. The system's folders and the
@@ -154,6 +165,12 @@ impl<'a> Loan<'a> {
             }
         }
         true
+    }
+
+    /// Lends the worker's program, which some tools are told to start.
+    pub fn worker(&mut self) -> Option<PathBuf> {
+        let worker = real(&locate::worker().ok()?).ok()?;
+        (!(self.setting.denied)(&worker) && self.read(&worker)).then_some(worker)
     }
 
     /// Whether any of them was lent.

@@ -8,6 +8,7 @@ mod node;
 mod python;
 mod rust;
 mod table;
+mod tar;
 #[cfg(test)]
 mod tests;
 
@@ -29,6 +30,8 @@ pub struct Setting<'a> {
     pub variable: &'a dyn Fn(&str) -> Option<OsString>,
     pub dirs: &'a Dirs,
     pub project: &'a Project,
+    /// Whether a rule keeps commands from reading a real path.
+    pub denied: &'a dyn Fn(&Path) -> bool,
     /// What every sandbox may read already.
     pub system: &'a [Grant],
     /// The top of the workspace, as the worker sees it.
@@ -65,6 +68,7 @@ pub fn lend(setting: &Setting) -> Result<Lent> {
         }
     }
     folders.iter().for_each(|folder| loan.follow_links(folder));
+    tar::lend(&mut loan).context(|| "cannot prepare tar for the sandbox")?;
     Ok(loan.finish())
 }
 

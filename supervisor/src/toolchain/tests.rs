@@ -47,6 +47,7 @@ impl Caller {
             },
             dirs: &dirs,
             project: &Project::find(&self.top.join("repo")).unwrap(),
+            denied: &|_| false,
             system: &[],
             root: Path::new("/tree"),
             home: &Grant::new(self.top.join("private"), Access::Write),
