@@ -11,6 +11,8 @@ pub struct Scope {
     pub root: PathBuf,
     /// Where relative paths start: `root` or a folder below it.
     pub cwd: PathBuf,
+    /// What `~` stands for.
+    pub home: PathBuf,
     /// The user's checkout, when the worktree is not mounted over it. Paths below it mean `root`.
     pub alias: Option<PathBuf>,
     /// Globs over absolute, resolved paths that no file tool opens, lists or searches.

@@ -74,7 +74,11 @@ impl Layout {
             .rev()
             .find_map(|above| Some((above, grant.at.strip_prefix(&above.at).ok()?)));
         if !nearest.is_some_and(|(above, rest)| {
-            above.access >= grant.access && above.source.join(rest) == grant.source
+            // As when the checkout is granted, and the worktree is shown at the checkout's path.
+            let hides_write = above.access > grant.access
+                && above.at == grant.at
+                && Some(&above.source) != self.scratch.as_ref();
+            hides_write || above.access >= grant.access && above.source.join(rest) == grant.source
         }) {
             self.grants.push(grant);
         }
@@ -85,9 +89,7 @@ impl Layout {
     /// a named pipe from being written. So a read grant there is mounted below /run, behind a link.
     fn move_out_of_tmp(&mut self) {
         let is_exposed = |grant: &&Grant| {
-            grant.access == Access::Read
-                && grant.at.parent().is_some_and(|above| self.is_in_tmp(above))
-                && !grant.source.is_file()
+            grant.at.parent().is_some_and(|above| self.is_in_tmp(above)) && self.is_exposed(grant)
         };
         let tops: Vec<_> = self.grants.iter().filter(is_exposed).map(|it| it.at.clone()).collect();
         let moved = |path: &Path| Path::new("/run").join(path.strip_prefix("/").unwrap_or(path));
@@ -119,6 +121,13 @@ impl Layout {
         let shelf =
             path.ancestors().skip(1).find(|above| above.parent() == Some(Path::new("/tmp")))?;
         self.is_in_tmp(shelf).then_some(shelf)
+    }
+
+    /// Whether a write grant's rights reach this read grant, as they do any mount below it.
+    pub fn is_exposed(&self, grant: &Grant) -> bool {
+        grant.access == Access::Read
+            && self.writable().any(|above| grant.at != above && grant.at.starts_with(above))
+            && !grant.source.is_file()
     }
 
     pub fn writable(&self) -> impl Iterator<Item = &Path> {

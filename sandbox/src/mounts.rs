@@ -84,10 +84,13 @@ impl Root {
             }
             _ => Ok(()),
         };
-        layout
-            .grants
-            .iter()
-            .try_for_each(|grant| shelve(&grant.at).and_then(|()| self.bind(grant)))?;
+        for grant in &layout.grants {
+            shelve(&grant.at)?;
+            let mounted = self.bind(grant)?;
+            if layout.is_exposed(grant) {
+                cover(&mounted, &grant.at)?;
+            }
+        }
         for (link, target) in &layout.links {
             shelve(link)?;
             match with_parents(link, || symlink(target, link)) {
@@ -102,8 +105,8 @@ impl Root {
             .doing("make the root read-only")
     }
 
-    fn bind(&self, grant: &Grant) -> Result<()> {
-        let bind = || -> io::Result<()> {
+    fn bind(&self, grant: &Grant) -> Result<OwnedFd> {
+        let bind = || -> io::Result<OwnedFd> {
             let tree = copy_tree(
                 self.host.as_fd(),
                 grant.source.strip_prefix("/").unwrap_or(&grant.source),
@@ -117,11 +120,25 @@ impl Root {
             };
             match with_parents(&grant.at, make) {
                 Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
-                _ => Ok(attach(tree.as_fd(), &grant.at)?),
+                _ => Ok(attach(tree.as_fd(), &grant.at).map(|()| tree)?),
             }
         };
         bind().doing(format_args!("mount {} at {}", grant.source.display(), grant.at.display()))
     }
+}
+
+/// Shows a mounted folder through an overlay, whose named pipes are not the host's. A read-only
+/// mount does not keep a pipe from being written.
+fn cover(folder: &OwnedFd, at: &Path) -> Result<()> {
+    // An overlay that cannot be written must have two layers.
+    const EMPTY: &str = "/run/empty";
+    let layers = format!("lowerdir=/proc/self/fd/{}:{EMPTY}", folder.as_raw_fd());
+    let flags = MsFlags::MS_RDONLY | MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
+    let overlay = || mount(Some("overlay"), at, Some("overlay"), flags, Some(&*layers));
+    fs::create_dir_all(EMPTY).and_then(|()| Ok(overlay()?)).doing(format_args!(
+        "show {} read-only inside a writable folder; grant a folder that has no mounts below it",
+        at.display()
+    ))
 }
 
 fn with_parents(path: &Path, make: impl Fn() -> io::Result<()>) -> io::Result<()> {

@@ -1,7 +1,10 @@
 //! The `write`, `metadata`, `read`, `secrets` and `repository` promises.
 
-use std::os::unix::fs::symlink;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::{OpenOptionsExt, symlink};
 
+use nix::libc::O_NONBLOCK;
 use serde_json::json;
 
 use super::probes::{Probe, Probes, fingerprint};
@@ -78,6 +81,30 @@ fn nothing_outside_the_write_grants_can_be_changed() {
         probes.all_fail(&world, &["--allow-read", top.to_str().unwrap()]);
         probes.all_fail(&world, &[]);
         assert_eq!(fingerprint(&top), before);
+    });
+}
+
+#[test]
+fn a_read_grant_inside_the_checkout_can_be_read_and_no_more() {
+    hosts::each(Host::all(), |host| {
+        let world = host.world();
+        world.write(".gitignore", "/data\n");
+        let (top, probes) = (world.repo.join("data"), canaries(&world, "repo/data"));
+        let (before, flags) = (fingerprint(&top), ["--allow-read", top.to_str().unwrap()]);
+        let read = format!("cat {}/0/file", top.display());
+        assert_eq!(world.exec(&flags, &read).ok().stdout, "canary");
+        // With namespaces the pipe opens, but it is not the host's.
+        let is_pipe = |probe: &&Probe| probe.0.contains("named pipe");
+        let others: Vec<_> = CHANGES.iter().filter(|it| !is_pipe(it)).copied().collect();
+        Probes { probes: &others, ..probes }.all_fail(&world, &flags);
+        let mut pipe = File::options();
+        let pipe = pipe.read(true).custom_flags(O_NONBLOCK).open(top.join("0/pipe")).unwrap();
+        let write = format!("echo x 1<>{}/0/pipe", top.display());
+        world.exec(&flags, &write);
+        assert_eq!(io::read_to_string(&pipe).unwrap(), "");
+        assert_eq!(fingerprint(&top), before);
+        world.sh(&write).ok();
+        assert_eq!(io::read_to_string(&pipe).unwrap(), "x\n");
     });
 }
 

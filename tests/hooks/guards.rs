@@ -237,3 +237,41 @@ fn a_guard_that_could_never_run_refuses_the_agent() {
         .write(".cordon/config.yaml", "hooks: {PreToolUse: [{type: prompt, prompt: Is it safe?}]}");
     world.cordon(&["run", "worker", "Go."]).exits(2).says("config.yaml:1").says("not a command");
 }
+
+#[test]
+fn an_if_keeps_a_guard_to_the_calls_that_it_could_mean() {
+    let write = |path: &str| call("Write", json!({"file_path": path, "content": "x"}));
+    let patch = |path: &str| {
+        call(
+            "ApplyPatch",
+            json!({"patch": format!("--- /dev/null\n+++ b/{path}\n@@ -0,0 +1 @@\n+x\n")}),
+        )
+    };
+    let cases = [
+        (
+            "Bash(git push *)",
+            vec![bash("git status"), write("a")],
+            vec![bash("true && git push origin"), bash("g=git; $g push origin")],
+        ),
+        (
+            "Edit(*.lock)",
+            vec![write("a"), patch("b"), bash("ln -s a.lock link")],
+            vec![write("d/a.lock"), patch("b.lock"), write("link")],
+        ),
+        ("LS", vec![write("a")], vec![call("LS", json!({"path": "."}))]),
+        ("Bash(rm *)|Bash(mv *)", vec![], vec![bash("mv a b")]),
+        ("command matches 'rm'", vec![], vec![bash("rm a")]),
+    ];
+    for (condition, passed, blocked) in cases {
+        let mut world = World::new();
+        let hooks =
+            json!({PRE: [{"hooks": [{"if": condition, "command": "echo no >&2; exit 2"}]}]});
+        let text = format!("---\nname: hooked\ndescription: d\nhooks: {hooks}\n---\nWork.");
+        world.write(".claude/agents/hooked.md", text);
+        let first_blocked = passed.len();
+        let results = run(&mut world, &[], passed.into_iter().chain(blocked));
+        let (passed, blocked) = results.split_at(first_blocked);
+        assert!(passed.iter().all(|result| !result.is_error), "{condition}: {passed:?}");
+        blocked.iter().for_each(|result| assert_blocked(result, "says: no"));
+    }
+}

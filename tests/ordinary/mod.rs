@@ -204,3 +204,17 @@ fn a_literal_tmp_is_private_or_its_denial_names_the_remedy() {
         assert!(!std::path::Path::new(&name).exists());
     });
 }
+
+#[test]
+fn a_read_grant_of_the_checkout_or_above_it_leaves_the_worktree_writable() {
+    hosts::each(Host::main(), |host| {
+        let world = host.world();
+        // The second holds cordon's records, so it is granted entry by entry.
+        for folder in [&world.repo, &world.root] {
+            world.exec(&["--allow-read", folder.to_str().unwrap()], "echo new >README.md").ok();
+            let branch = world.latest()["branch"].as_str().unwrap().to_owned();
+            assert_eq!(world.git(&["show", &format!("{branch}:README.md")]), "new");
+            assert_eq!(world.read("README.md"), "A sample.\n");
+        }
+    });
+}

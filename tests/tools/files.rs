@@ -156,3 +156,17 @@ fn an_image_reaches_the_model_as_an_image() {
     world.cordon(&["run", "explorer", "Look."]).ok();
     assert_eq!(server.requests()[1].images, ["image/png"]);
 }
+
+#[test]
+fn a_tilde_is_the_home_that_commands_have_or_else_the_users() {
+    on_main_hosts(|mut world| {
+        let read = || call("Read", json!({"file_path": "~/note"}));
+        let told = results(&mut world, "worker", [bash("echo private >~/note"), read()]);
+        assert_eq!(told[1].text, "1\tprivate\n");
+        let note = world.home.join("note");
+        world.write(&note, "granted\n");
+        let server = world.script([read(), say("Done.")]);
+        world.cordon(&["run", "explorer", "Go.", "--allow-read", note.to_str().unwrap()]).ok();
+        assert_eq!(server.results()[0].text, "1\tgranted\n");
+    });
+}

@@ -83,6 +83,7 @@ impl Inputs<'_> {
         let scope = Scope {
             root: workspace.root().to_owned(),
             cwd: workspace.cwd().to_owned(),
+            home: if exec { &self.scratch.home } else { &self.dirs.home }.clone(),
             alias: Some(self.project.root.clone()).filter(|checkout| checkout != workspace.root()),
             hidden: policy.hidden(workspace.root()),
             guard_secrets: self.is_checkout(),

@@ -10,8 +10,9 @@ impl Definition {
     pub fn to_markdown(&self) -> Result<String> {
         let mut hooks = Map::new();
         for hook in &self.hooks {
+            let condition = hook.condition.as_ref().map(|condition| &condition.text);
             let command = without_blanks(
-                json!({"type": "command", "command": hook.command, "timeout": hook.timeout}),
+                json!({"type": "command", "if": condition, "command": hook.command, "timeout": hook.timeout}),
             );
             let groups = hooks.entry(format!("{:?}", hook.event)).or_insert(json!([]));
             if let Value::Array(groups) = groups {

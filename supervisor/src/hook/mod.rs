@@ -5,6 +5,7 @@ mod calls;
 mod kit;
 mod protocol;
 mod station;
+mod view;
 
 use std::sync::Arc;
 

@@ -67,6 +67,11 @@ type Parsed<'a> =
     LazyCell<Result<Script, String>, Box<dyn FnOnce() -> Result<Script, String> + 'a>>;
 
 impl Action<'_> {
+    fn script(&self) -> Parsed<'_> {
+        let text = if let Self::Command(text) = self { text } else { "" };
+        LazyCell::new(Box::new(|| shell::parse(text)))
+    }
+
     /// Whether `tool` is one that does this.
     fn is_by(&self, tool: Tool) -> bool {
         match self {
@@ -85,13 +90,17 @@ impl Action<'_> {
 
 impl Policy {
     pub fn check(&self, action: &Action) -> Decision {
-        let text = if let Action::Command(text) = action { text } else { "" };
-        let script: Parsed = LazyCell::new(Box::new(|| shell::parse(text)));
+        let script = action.script();
         let decision = self
             .chain()
             .map(|policy| policy.judge(action, &script))
             .fold(Decision::Allow, Decision::and);
         self.settled(decision)
+    }
+
+    /// Whether `rule`, as a denial, would stop `action`.
+    pub fn would_catch(&self, rule: &Rule, action: &Action) -> bool {
+        self.catches(rule, action, &action.script())
     }
 
     /// An agent that may not ask is denied instead.

@@ -130,12 +130,14 @@ impl Policy {
             said.add(Keeper::Supervisor, "asks", asks, "the definition");
         }
         for set in &self.hooks {
-            for Hook { event, matcher, command, .. } in &set.hooks {
+            for Hook { event, matcher, condition, command, .. } in &set.hooks {
                 let subject = matcher.as_ref().map_or("*", |matcher| &matcher.text);
+                let condition = condition.iter().filter(|condition| condition.rules.is_some());
+                let condition: String = condition.map(|it| format!(" if {}", it.text)).collect();
                 said.add(
                     Keeper::Supervisor,
                     "hook",
-                    format!("{event:?} {subject}: {command}"),
+                    format!("{event:?} {subject}{condition}: {command}"),
                     &set.source,
                 );
             }

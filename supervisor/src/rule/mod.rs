@@ -154,6 +154,14 @@ impl Rule {
             || tool == Tool::ApplyPatch && denied.edits()
     }
 
+    /// Whether this is about the tool that a model calls `name`, whatever its pattern.
+    pub fn is_about(&self, name: &str) -> bool {
+        match self {
+            Self::Mcp { server, tool } => wildcard(&format!("mcp__{server}__{tool}"), name),
+            rule => rule.tool().is_some_and(|tool| tool.name() == name),
+        }
+    }
+
     /// `None` for an MCP tool.
     pub fn tool(&self) -> Option<Tool> {
         match self {

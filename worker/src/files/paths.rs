@@ -52,9 +52,9 @@ impl Paths {
         if typed.len() >= PATH_MAX as usize {
             return Err(format!("the path is longer than {PATH_MAX} bytes"));
         }
-        Ok(match (Path::new(typed).strip_prefix("~"), std::env::var_os("HOME")) {
-            (Ok(rest), Some(home)) => Path::new(&home).join(rest),
-            _ => self.scope.cwd.join(typed),
+        Ok(match Path::new(typed).strip_prefix("~") {
+            Ok(rest) => self.scope.home.join(rest),
+            Err(_) => self.scope.cwd.join(typed),
         })
     }
 

@@ -3,7 +3,7 @@
 use regex::{Regex, RegexBuilder};
 use serde::{Serialize, Serializer};
 
-use crate::rule::{Rule, Unusable, wildcard};
+use crate::rule::{Rule, Unusable};
 
 const MAX_REGEX: usize = 1 << 20;
 
@@ -48,10 +48,7 @@ impl Matcher {
 
     /// If it matches, the name by which the hook's author knows `subject`.
     pub fn name_for<'a>(&'a self, subject: &'a str) -> Option<&'a str> {
-        let is_meant = |rule: &Rule| match rule {
-            Rule::Mcp { server, tool } => wildcard(&format!("mcp__{server}__{tool}"), subject),
-            rule => rule.tool().is_some_and(|tool| tool.name() == subject),
-        };
+        let is_meant = |rule: &Rule| rule.is_about(subject);
         if self.names.iter().any(|(name, _)| name.eq_ignore_ascii_case(subject))
             || self.regex.as_ref().is_some_and(|regex| regex.is_match(subject))
         {

@@ -1,10 +1,12 @@
 //! Hooks as config and agent files write them, in Claude Code's shape.
 
+mod condition;
 mod matcher;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use self::condition::Condition;
 pub use self::matcher::Matcher;
 use super::items;
 use crate::yaml;
@@ -16,6 +18,9 @@ pub struct Hook {
     pub event: HookEvent,
     /// `None` matches all.
     pub matcher: Option<Matcher>,
+    /// It only narrows, so trust does not depend on it.
+    #[serde(skip)]
+    pub condition: Option<Condition>,
     pub command: String,
     /// Seconds.
     pub timeout: Option<f64>,
@@ -89,9 +94,10 @@ impl Hooks {
             let timeout =
                 hook["timeout"].as_f64().or_else(|| hook["timeout"].as_str()?.parse().ok());
             let timeout = timeout.filter(|seconds| *seconds > 0.0);
+            let condition = hook["if"].as_str().map(Condition::parse);
             match command.and_then(|command| Ok((command.into(), matcher.clone()?))) {
                 Ok((command, matcher)) => {
-                    self.usable.push(Hook { event, matcher, command, timeout })
+                    self.usable.push(Hook { event, matcher, condition, command, timeout })
                 }
                 Err(why) if event == HookEvent::PreToolUse => {
                     self.refusal = Some(format!("one of its PreToolUse guards cannot run: {why}"));
