@@ -37,7 +37,7 @@ install_peers() {
   [ "$(id -u)" = 0 ] || sudo=(sudo)
   [ ${#missing[@]} = 0 ] || "${sudo[@]}" apt-get install -y -qq "${missing[@]}" >&2
   [ -x "$peers/bin/sandlock" ] || cargo install --locked --root "$peers" sandlock-cli
-  [ -x "$peers/bin/nono" ] || cargo install --locked --root "$peers" nono-cli
+  [ -x "$peers/bin/nono" ] || cargo install --root "$peers" nono-cli
   [ -x "$peers/node_modules/.bin/srt" ] || npm install --prefix "$peers" --no-audit --no-fund \
     @anthropic-ai/sandbox-runtime @anthropic-ai/claude-code @openai/codex >&2
 }

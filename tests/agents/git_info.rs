@@ -50,3 +50,12 @@ fn it_shows_nothing_that_may_not_be_read() {
     );
     assert!(!results.iter().any(|result| result.text.contains("canary")));
 }
+
+#[test]
+fn a_diff_too_large_to_hold_is_refused() {
+    let mut world = world();
+    world.write("open", ("x".repeat(1023) + "\n").repeat(33 << 10));
+    let diff = call("GitInfo", json!({"action": "diff"}));
+    let results = try_calls(&mut world, "tools: Read, GitInfo", &[], [diff]);
+    assert!(results[0].is_error && results[0].text.contains("limit of 32 MiB"), "{results:?}");
+}

@@ -232,3 +232,18 @@ fn an_ask_goes_to_the_clients_user_or_is_a_denial() {
     client.approves = true;
     client.expect("Agent", task, false, "\n1234\n");
 }
+
+#[test]
+fn a_finished_run_keeps_no_lock_open() {
+    let mut world = World::new();
+    let _server = world.serve(|_| say("Done."));
+    let mut client = Client::start(&world, &[], json!({}));
+    client.expect("Agent", json!({"prompt": "Go."}), false, "Done.");
+    let (id, open) = (world.latest()["id"].take(), format!("/proc/{}/fd", client.child.id()));
+    crate::harness::eventually("its locks are closed", || {
+        let files = std::fs::read_dir(&open).unwrap().flat_map(|it| it?.path().read_link());
+        !files.into_iter().any(|file| {
+            file.to_string_lossy().contains(&format!("active/{}", id.as_str().unwrap()))
+        })
+    });
+}

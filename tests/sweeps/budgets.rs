@@ -152,3 +152,14 @@ fn concurrency_raises_the_usual_limit_on_agents_but_not_a_configured_one() {
     running.wait().exits(1).says("holds agents to 2 at once");
     assert_eq!(world.results().0["summary"]["counts"], json!({"stopped": 2, "skipped": 10}));
 }
+
+#[test]
+fn a_summary_counts_towards_the_budget() {
+    let mut world = World::new();
+    world.set_env("CORDON_CONTEXT_WINDOW", "10000");
+    let full = write("a", "a").usage(9000, 10, 0);
+    let _server = world.script([full, say("A summary.").usage(5000, 10, 0), say("Done.")]);
+    world.plan("max_tokens: 12000\ntasks: [{name: t, agent: worker, prompt: Go.}]");
+    world.sweep(&[]).exits(1);
+    assert_eq!(world.results()["t"]["outcome"], "limit_reached");
+}

@@ -4,11 +4,11 @@ use std::path::Path;
 
 use super::saved::{self, Consent};
 use super::{block_on, output};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::project::Project;
 use crate::record::Record;
-use crate::text::{count, some_of};
-use crate::workspace::{Delivery, Way};
+use crate::text::count;
+use crate::workspace::{Delivery, Way, refuse_risky};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -30,17 +30,9 @@ impl Args {
     }
 }
 
-/// For `--apply`, where nobody has seen the change, so a risky one is left on its branch.
+/// For `--apply`.
 pub async fn unattended(record: &Record) -> Result<String> {
-    let refuse = |risky: &[String]| match risky {
-        [] => Ok(()),
-        _ => Err(Error::failed(format!(
-            "not applied, because it changes {}; read `cordon diff {id}`, then run `cordon apply {id}`",
-            some_of(risky),
-            id = record.handle()
-        ))),
-    };
-    deliver(record, Way::Apply, refuse).await
+    deliver(record, Way::Apply, |risky| refuse_risky(risky, record.handle())).await
 }
 
 /// Returns what was done, in words.

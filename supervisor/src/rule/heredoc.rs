@@ -6,6 +6,9 @@
 /// that turns up in quotes or a comment was no document, and its "body" was commands.
 pub const MARK: &str = "\u{1}";
 
+/// Each search for a document's end can read the whole script.
+const MAX_SEARCHES: usize = 256;
+
 /// The script without its documents, and the body of each: empty unless the shell expands it.
 pub fn extract(script: &str) -> Result<(String, Vec<String>), String> {
     let (mut rest, mut bodies) = (String::new(), Vec::new());
@@ -18,7 +21,7 @@ pub fn extract(script: &str) -> Result<(String, Vec<String>), String> {
         };
         searches += 1;
         let search = || lines.clone().position(|line| opening.bare(line) == opening.delimiter);
-        let Some(end) = (searches <= 256).then(search).flatten() else {
+        let Some(end) = (searches <= MAX_SEARCHES).then(search).flatten() else {
             rest += &defused(line);
             continue;
         };
@@ -84,5 +87,18 @@ impl<'a> Opening<'a> {
     fn bare<'l>(&self, line: &'l str) -> &'l str {
         let line = line.strip_suffix('\n').unwrap_or(line);
         if self.strips_tabs { line.trim_start_matches('\t') } else { line }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_so_many_ends_are_searched_for() {
+        let documents = |unended: usize| {
+            extract(&("echo '<<A '\n".repeat(unended) + "cat <<B\nx\nB\n")).unwrap().1.len()
+        };
+        assert_eq!([documents(MAX_SEARCHES - 1), documents(MAX_SEARCHES)], [1, 0]);
     }
 }

@@ -15,12 +15,12 @@ use super::results::{Outcome, TaskResult};
 use super::schedule::{Progress, Schedule};
 use super::task::Task;
 use super::verify::verify;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::launch::{self, recover_abandoned};
 use crate::record::{Ending, Reason, Record, State, check_name};
-use crate::text::{capped, some_of};
+use crate::text::capped;
 use crate::tree;
-use crate::workspace::{Delivery, Start, Way};
+use crate::workspace::{Delivery, Start, Way, refuse_risky};
 
 const GO_ON: &str =
     "You were interrupted. Your changes so far are kept. Check them, and finish the task.";
@@ -287,15 +287,11 @@ impl<'a> Driver<'a> {
         let _turn = self.schedule.applying.lock().await;
         let delivery =
             Delivery::plan(work, &self.task.base()?.site.project.root, Way::Apply).await?;
-        match &delivery.risky[..] {
-            _ if delivery.is_empty() => Ok(()),
-            [] => delivery.carry_out().await,
-            risky => Err(Error::failed(format!(
-                "it was not applied, because it changes {}; `cordon apply {}` asks you",
-                some_of(risky),
-                work.id
-            ))),
+        if delivery.is_empty() {
+            return Ok(());
         }
+        refuse_risky(&delivery.risky, &work.id)?;
+        delivery.carry_out().await
     }
 
     fn failure(&self, ending: Ending) -> (Outcome, Option<Ending>) {

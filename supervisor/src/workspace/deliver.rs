@@ -239,3 +239,14 @@ pub(super) fn write_all(steps: &[&Step]) -> Result<()> {
     }
     steps.iter().try_for_each(|step| read_tree(step, &[]))
 }
+
+/// Where nobody has seen the change of the run `id`, a risky one is left on its branch.
+pub fn refuse_risky(risky: &[String], id: &str) -> Result<()> {
+    match risky {
+        [] => Ok(()),
+        _ => Err(Error::failed(format!(
+            "not applied, because it changes {}; read `cordon diff {id}`, then run `cordon apply {id}`",
+            some_of(risky)
+        ))),
+    }
+}

@@ -65,7 +65,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use cordon_sandbox::{Access, Grant, Mode};
 use serde::{Deserialize, Serialize};
 
-pub use self::deliver::{Delivery, Way};
+pub use self::deliver::{Delivery, Way, refuse_risky};
 pub use self::gc::{Litter, litter};
 pub use self::patterns::Patterns;
 use self::plan::Tree;
