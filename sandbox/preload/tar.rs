@@ -20,6 +20,8 @@ const AT_EMPTY_PATH: c_int = 0x1000;
 const O_PATH: c_int = 0o10_000_000;
 const O_NOFOLLOW: c_int = if cfg!(target_arch = "aarch64") { 0o100_000 } else { 0o400_000 };
 const F_DUPFD_CLOEXEC: c_int = 1030;
+const F_SETPIPE_SZ: c_int = 1031;
+const F_GETPIPE_SZ: c_int = 1032;
 const MSG_NOSIGNAL: c_int = 0x4000;
 const SOL_SOCKET: c_int = 1;
 const SCM_RIGHTS: c_int = 1;
@@ -28,6 +30,8 @@ const RTLD_NEXT: isize = -1;
 const OUT_OF_THE_WAY: c_int = 128;
 /// A smaller batch is quicker one file at a time.
 const WORTH_SENDING: usize = 4;
+/// Room for a decompressor to go on while tar waits for the broker, as it does for a folder's mode.
+const PIPE_SIZE: c_int = 512 << 10;
 
 unsafe extern "C" {
     safe fn _exit(code: c_int) -> !;
@@ -40,6 +44,7 @@ unsafe extern "C" {
     fn getenv(name: *const c_char) -> *const c_char;
     fn ioctl(file: c_int, request: c_ulong, ...) -> c_int;
     fn openat(folder: c_int, path: *const c_char, flags: c_int, ...) -> c_int;
+    fn pipe2(ends: *mut c_int, flags: c_int) -> c_int;
     fn read(file: c_int, into: *mut u8, length: usize) -> isize;
     fn readlink(path: *const c_char, into: *mut u8, length: usize) -> isize;
     fn sendmsg(socket: c_int, message: *const Message, flags: c_int) -> isize;
@@ -257,16 +262,38 @@ unsafe extern "C" fn utimensat(
     }
 }
 
+#[unsafe(no_mangle)]
+unsafe extern "C" fn pipe(ends: *mut c_int) -> c_int {
+    // SAFETY: the pointer is the caller's own, and is read only once the call has filled it.
+    unsafe {
+        let result = pipe2(ends, 0);
+        if result == 0 {
+            widen(*ends);
+        }
+        result
+    }
+}
+
+fn widen(pipe: c_int) {
+    // SAFETY: both calls take numbers.
+    unsafe {
+        if (0..PIPE_SIZE).contains(&fcntl(pipe, F_GETPIPE_SZ)) {
+            fcntl(pipe, F_SETPIPE_SZ, PIPE_SIZE);
+        }
+    }
+}
+
 #[used]
 #[unsafe(link_section = ".init_array")]
-static AT_START: extern "C" fn() = hide_from_children;
+static AT_START: extern "C" fn() = start;
 
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static AT_EXIT: extern "C" fn() = settle_and_report;
 
-/// `LD_PRELOAD` is `/proc/self/fd/N`.
-extern "C" fn hide_from_children() {
+extern "C" fn start() {
+    widen(0);
+    // This is `/proc/self/fd/N`. tar's children inherit neither the variable nor the descriptor.
     // SAFETY: the variable is set, since it is what loaded this library, and nothing else uses N.
     unsafe {
         close(atoi(strrchr(getenv(c"LD_PRELOAD".as_ptr()), b'/'.into()).add(1)));
