@@ -8,7 +8,7 @@ const OPTIONS: &str = "--edition=2024 --crate-type=cdylib --cfg=preload -Copt-le
                        -Cpanic=abort -Cstrip=symbols -Ctarget-feature=-crt-static";
 
 fn main() {
-    for source in ["preload/tar.rs", "src/broker/batch_format.rs"] {
+    for source in ["preload", "src/broker/batch_format.rs"] {
         println!("cargo::rerun-if-changed={source}");
     }
     println!("cargo::rustc-check-cfg=cfg(preload)");

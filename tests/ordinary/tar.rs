@@ -1,4 +1,4 @@
-//! Without namespaces, tar sets its files' times in batches. Nothing but its speed may show that.
+//! Without namespaces, tar sets times and folders' modes in batches. Nothing but its speed may show that.
 
 use nix::libc;
 use serde_json::json;
@@ -13,9 +13,9 @@ import tarfile
 os.mkdir(f'job{I}'); os.chdir(f'job{I}')
 def pack(entries, name='a.tar', mode='w'):
     with tarfile.open(name, mode) as archive:
-        for path, mtime in entries:
+        for path, mtime, *mode in entries:
             entry = tarfile.TarInfo(path); entry.mtime = mtime
-            if path.endswith('/'): entry.type, entry.mode = tarfile.DIRTYPE, 0o750
+            if path.endswith('/'): entry.type, entry.mode = tarfile.DIRTYPE, (*mode, 0o750)[0]
             if path.endswith('link'): entry.type, entry.linkname = tarfile.SYMTYPE, 'f0'
             archive.addfile(entry)
 def check(entries): same([(path, os.lstat(path).st_mtime) for path, _ in entries], entries)
@@ -42,8 +42,21 @@ fn tar_gives_the_same_result_as_it_does_unconfined() {
             "tar sees the time that it set",
             "pack([('f', 5), ('f', 9)]); sh('tar xf a.tar --keep-newer-files'); check([('f', 9)])",
         ),
+        ("folders' modes", "sh('tar xpf a.tar'); same(sh('stat -c %a d? | xargs'), '750 750 750')"),
         (
-            "so does a program that it starts",
+            "a folder that comes again",
+            "pack([('a/', 1, 0o755), ('b/', 1, 0o555), ('c/', 1, 0o2770), *MANY, ('a/', 1, 0o700), ('b/', 1, 0o755), ('b/f', 1), ('c/', 1, 0o2700)])\n\
+             sh('tar xpf a.tar'); same(sh('stat -c %a a b c | xargs'), '700 755 2700')",
+        ),
+        (
+            "an ACL that narrows the mode",
+            "entry = tarfile.TarInfo('a'); entry.type, entry.mode = tarfile.DIRTYPE, 0o777\n\
+             entry.pax_headers = {'SCHILY.acl.access': 'user::rwx,group::r-x,other::---'}\n\
+             with tarfile.open('a.tar', 'w') as archive: archive.addfile(entry)\n\
+             sh('tar xpf a.tar --acls'); same(sh('stat -c %a a'), '750')",
+        ),
+        (
+            "a program that it starts sees the times",
             "pack([('f', 5), *MANY[:22]]); same(sh('tar xf a.tar --checkpoint=3 --checkpoint-action=exec=\"stat -c %Y f\"'), '5')",
         ),
         (

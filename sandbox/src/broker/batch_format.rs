@@ -1,6 +1,6 @@
-//! What passes between the broker and `preload/tar.rs`, which compiles this file too.
+//! What passes between the broker and the library in `preload`, which compiles this file too.
 //!
-//! A batch is one byte that carries descriptors, then the [`Times`] of each. One byte answers it.
+//! A batch is one byte that carries descriptors, then the [`Change`] for each. One byte answers it.
 
 /// An ioctl, on no descriptor, that returns a stream socket for batches.
 pub const OPEN_CHANNEL: u32 = 0x636f_7264;
@@ -9,7 +9,9 @@ pub const OPEN_CHANNEL: u32 = 0x636f_7264;
 pub const BATCH: usize = 32;
 
 /// Any other answer means that some file was refused.
-pub const ALL_SET: u8 = 1;
+pub const ALL_MADE: u8 = 1;
 
-/// Two `timespec`s, as `utimensat` takes them.
-pub type Times = [i64; 4];
+/// Two `timespec`s, as `utimensat` takes them, and a mode. The times count only with [`SAME_MODE`].
+pub type Change = [i64; 5];
+
+pub const SAME_MODE: i64 = -1;

@@ -1,4 +1,4 @@
-//! Sets files' times in batches, on threads of their own, while the caller goes on with its work.
+//! Sets times and modes in batches, on threads of their own, while the caller goes on with its work.
 //! A trip to the broker for each file would be most of the cost of unpacking an archive.
 
 use std::io::{self, ErrorKind, Read, Write};
@@ -9,7 +9,7 @@ use std::thread;
 
 use nix::errno::Errno;
 
-use super::batch_format::{ALL_SET, BATCH, Times};
+use super::batch_format::{ALL_MADE, BATCH, Change, SAME_MODE};
 use super::call::Answer;
 use super::metadata;
 use super::paths::Pinned;
@@ -33,12 +33,20 @@ pub fn open_channel(layout: &Arc<Layout>) -> nix::Result<Answer> {
 
 fn answer(mut channel: &UnixStream, layout: &Layout) -> io::Result<()> {
     let files = descriptors::receive(channel.as_fd())?;
-    let mut times = [[0; size_of::<Times>()]; BATCH];
-    let times = times.get_mut(..files.len()).ok_or(ErrorKind::InvalidData)?;
-    channel.read_exact(times.as_flattened_mut())?;
-    let all_set = files
+    let mut changes = [[0; size_of::<Change>()]; BATCH];
+    let changes = changes.get_mut(..files.len()).ok_or(ErrorKind::InvalidData)?;
+    channel.read_exact(changes.as_flattened_mut())?;
+    let all_made = files
         .into_iter()
-        .zip(times)
-        .all(|(file, times)| metadata::set_times(&Pinned(file), times, layout).is_ok());
-    channel.write_all(&[if all_set { ALL_SET } else { !ALL_SET }])
+        .zip(changes)
+        .all(|(file, change)| make(&Pinned(file), change, layout).is_ok());
+    channel.write_all(&[if all_made { ALL_MADE } else { !ALL_MADE }])
+}
+
+fn make(file: &Pinned, change: &[u8], layout: &Layout) -> nix::Result<()> {
+    metadata::check_changeable(file, layout)?;
+    match metadata::word(change, 4) {
+        SAME_MODE => metadata::set_times(file, metadata::decode_times(change, 1)),
+        mode => metadata::set_mode(file, mode as libc::mode_t),
+    }
 }

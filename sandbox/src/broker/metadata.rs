@@ -7,8 +7,8 @@ use std::os::unix::ffi::OsStringExt;
 use libc::*;
 use nix::NixPath;
 use nix::errno::Errno;
-use nix::fcntl::{FcntlArg, fcntl};
-use nix::sys::stat::fstat;
+use nix::fcntl::{self, FcntlArg, fcntl};
+use nix::sys::stat::{self, FchmodatFlags, fstat};
 
 use super::call::{Answer, Call};
 use super::paths::Pinned;
@@ -87,12 +87,7 @@ pub fn change(call: &Call, layout: &Layout, root_group: Option<u32>) -> nix::Res
     // every length is that buffer's.
     let result = unsafe {
         match change {
-            Change::Mode => match fchmod(descriptor, number as mode_t) {
-                -1 if Errno::last() == Errno::EBADF => {
-                    by_path(&|path| chmod(path, number as mode_t))?
-                }
-                done => done,
-            },
+            Change::Mode => set_mode(&file, number as mode_t).map(|()| 0)?,
             Change::Owner => {
                 let (user, group) = (number as u32, call.arguments[next + 1] as u32);
                 let (user, group) = match root_group {
@@ -101,7 +96,7 @@ pub fn change(call: &Call, layout: &Layout, root_group: Option<u32>) -> nix::Res
                 };
                 fchownat(descriptor, c"".as_ptr(), user, group, AT_EMPTY_PATH)
             }
-            Change::Times(unit) => retime(&file, times(call, next, unit)?),
+            Change::Times(unit) => set_times(&file, times(call, next, unit)?).map(|()| 0)?,
             Change::SetXattr => {
                 let length = Some(call.arguments[next + 2] as usize)
                     .filter(|&length| length <= LARGEST_XATTR);
@@ -126,15 +121,23 @@ pub fn change(call: &Call, layout: &Layout, root_group: Option<u32>) -> nix::Res
     Errno::result(result).map(|_| Answer::Value(0))
 }
 
-/// One file of a batch, with its two `timespec`s.
-pub fn set_times(file: &Pinned, times: &[u8], layout: &Layout) -> nix::Result<()> {
-    check_changeable(file, layout)?;
-    Errno::result(retime(file, decode_times(times, 1))).map(drop)
+pub fn set_mode(file: &Pinned, mode: mode_t) -> nix::Result<()> {
+    let mode = stat::Mode::from_bits_truncate(mode);
+    match stat::fchmod(&file.0, mode) {
+        // It was opened with `O_PATH`.
+        Err(Errno::EBADF) => {
+            stat::fchmodat(fcntl::AT_FDCWD, &file.handle(), mode, FchmodatFlags::FollowSymlink)
+        }
+        done => done,
+    }
 }
 
-fn retime(file: &Pinned, times: [timespec; 2]) -> c_int {
+pub fn set_times(file: &Pinned, times: [timespec; 2]) -> nix::Result<()> {
     // SAFETY: the string and the times outlive the call.
-    unsafe { utimensat(file.0.as_raw_fd(), c"".as_ptr(), times.as_ptr(), AT_EMPTY_PATH) }
+    Errno::result(unsafe {
+        utimensat(file.0.as_raw_fd(), c"".as_ptr(), times.as_ptr(), AT_EMPTY_PATH)
+    })
+    .map(drop)
 }
 
 /// A watch reports the names in a folder, so it counts as reading.
@@ -179,7 +182,7 @@ fn pin(call: &Call, names: Names, change: Change) -> nix::Result<(Pinned, usize)
     Ok((file, 2))
 }
 
-fn check_changeable(file: &Pinned, layout: &Layout) -> nix::Result<()> {
+pub fn check_changeable(file: &Pinned, layout: &Layout) -> nix::Result<()> {
     let kind = fstat(&file.0)?.st_mode & S_IFMT;
     // Landlock let this be opened for writing, which settles it at less cost than finding its path.
     if kind == S_IFREG && matches!(fcntl(&file.0, FcntlArg::F_GETFL)? & 3, O_WRONLY | O_RDWR) {
@@ -198,12 +201,16 @@ fn times(call: &Call, index: usize, unit: i64) -> nix::Result<[timespec; 2]> {
     Ok(decode_times(&call.bytes(index, if unit == 0 { 16 } else { 32 })?, unit))
 }
 
-fn decode_times(bytes: &[u8], unit: i64) -> [timespec; 2] {
-    let word = |index: usize| i64::from_ne_bytes(bytes.as_chunks().0[index]);
+pub fn decode_times(bytes: &[u8], unit: i64) -> [timespec; 2] {
+    let word = |index| word(bytes, index);
     [0, 1].map(|which| match unit {
         0 => timespec { tv_sec: word(which), tv_nsec: 0 },
         _ => {
             timespec { tv_sec: word(2 * which), tv_nsec: word(2 * which + 1).saturating_mul(unit) }
         }
     })
+}
+
+pub fn word(bytes: &[u8], index: usize) -> i64 {
+    i64::from_ne_bytes(bytes.as_chunks().0[index])
 }
