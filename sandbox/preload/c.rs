@@ -15,8 +15,9 @@ pub const F_GETPIPE_SZ: c_int = 1032;
 pub const MSG_NOSIGNAL: c_int = 0x4000;
 pub const SOL_SOCKET: c_int = 1;
 pub const SCM_RIGHTS: c_int = 1;
+pub const S_IFMT: c_uint = 0o170_000;
 pub const S_IFDIR: c_uint = 0o40_000;
-pub const STATX_TYPE_AND_MODE: c_uint = 3;
+const STATX_BASIC_STATS: c_uint = 0x7ff;
 pub const RTLD_NEXT: isize = -1;
 
 /// Two `timespec`s.
@@ -42,11 +43,30 @@ pub struct Part(pub *const u8, pub usize);
 pub struct Rights(pub usize, pub c_int, pub c_int, pub [c_int; BATCH]);
 
 /// A `statx`.
-#[repr(C, align(8))]
+#[repr(C)]
 pub struct Status {
-    pub before: [u8; 28],
+    before: [u8; 28],
     pub mode: u16,
-    pub after: [u8; 226],
+    pub inode: u64,
+    after: [u8; 216],
+}
+
+impl Status {
+    /// All zeroes, on a failure.
+    ///
+    /// # Safety
+    /// `path` must be a string.
+    pub unsafe fn at(folder: c_int, path: *const c_char, flags: c_int) -> Self {
+        let mut status = Self { before: [0; _], mode: 0, inode: 0, after: [0; _] };
+        // SAFETY: the caller vouches for the path, and the structure outlives the call.
+        unsafe { statx(folder, path, flags, STATX_BASIC_STATS, &mut status) };
+        status
+    }
+
+    pub fn of(file: c_int) -> Self {
+        // SAFETY: the path is a string.
+        unsafe { Self::at(file, c"".as_ptr(), AT_EMPTY_PATH) }
+    }
 }
 
 unsafe extern "C" {
@@ -65,7 +85,7 @@ unsafe extern "C" {
     pub fn readlink(path: *const c_char, into: *mut u8, length: usize) -> isize;
     pub fn sendmsg(socket: c_int, message: *const Message, flags: c_int) -> isize;
     pub fn snprintf(into: *mut c_char, length: usize, format: *const c_char, ...) -> c_int;
-    pub fn statx(
+    fn statx(
         folder: c_int,
         path: *const c_char,
         flags: c_int,

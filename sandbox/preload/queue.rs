@@ -15,6 +15,8 @@ const WORTH_SENDING: usize = 4;
 struct Batch {
     files: [c_int; BATCH],
     changes: [Change; BATCH],
+    /// Each is looked up when it is first needed.
+    inodes: [Option<u64>; BATCH],
     length: usize,
 }
 
@@ -37,12 +39,18 @@ pub fn push(file: c_int, change: Change) -> bool {
     with_queue(|queue| {
         let batch = &mut queue.filling;
         (batch.files[batch.length], batch.changes[batch.length]) = (copy, change);
+        batch.inodes[batch.length] = None;
         batch.length += 1;
         if batch.length == BATCH {
             queue.flush();
         }
     });
     true
+}
+
+/// Whether a change waits for a file with this number, on any device.
+pub fn holds(inode: u64) -> bool {
+    with_queue(|queue| queue.filling.holds(inode) || queue.sent.holds(inode))
 }
 
 /// Waits for every change to be made. False, if any so far has failed.
@@ -58,7 +66,8 @@ fn with_queue<T>(act: impl FnOnce(&mut Queue) -> T) -> T {
     struct Only(UnsafeCell<Queue>);
     // SAFETY: GNU tar has one thread.
     unsafe impl Sync for Only {}
-    const EMPTY: Batch = Batch { files: [0; BATCH], changes: [[0; 5]; BATCH], length: 0 };
+    const EMPTY: Batch =
+        Batch { files: [0; BATCH], changes: [[0; 5]; BATCH], inodes: [None; BATCH], length: 0 };
     static QUEUE: Only =
         Only(UnsafeCell::new(Queue { filling: EMPTY, sent: EMPTY, channel: None, failed: false }));
     // SAFETY: there is one thread, and the queue calls none of the replacements in `tar.rs`.
@@ -93,6 +102,11 @@ impl Queue {
 }
 
 impl Batch {
+    fn holds(&mut self, inode: u64) -> bool {
+        let mut files = self.files.iter().zip(&mut self.inodes).take(self.length);
+        files.any(|(&file, known)| *known.get_or_insert_with(|| Status::of(file).inode) == inode)
+    }
+
     fn send(&self, channel: c_int) -> bool {
         let length = mem::offset_of!(Rights, 3) + self.length * size_of::<c_int>();
         let changes = &self.changes[..self.length];

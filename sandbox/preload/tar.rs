@@ -1,7 +1,7 @@
 //! The library that `tar` runs with in brokered mode. It hands times and folders' modes to the
 //! broker in batches, and lets tar go on meanwhile. It is not trusted: the broker checks each file.
 //!
-//! Every change is made before tar looks at a file, starts a program, closes its output or exits.
+//! A change is made before tar looks at its file, starts a program, closes its output or exits.
 //! `build.rs` compiles this on its own, so that it needs nothing but the C library.
 #![cfg_attr(preload, no_std)]
 #![allow(unsafe_code)]
@@ -14,74 +14,80 @@ mod queue;
 use core::ffi::{c_char, c_int, c_uint, c_void};
 use core::ptr;
 
-use batch_format::{Change, SAME_MODE};
+use batch_format::SAME_MODE;
 use c::*;
 
 /// Room for a decompressor to go on while the broker has one of the cores.
 const PIPE_SIZE: c_int = 512 << 10;
 
-/// Replaces each function with one that is done if `$queued` holds. Otherwise it waits for the
-/// changes so far, and calls the original.
+/// Replaces each function with one that does `$first`, and unless that gives true calls the original.
 macro_rules! replace {
-    ($($name:ident($($argument:ident: $kind:ty),*) $(=> $queued:expr)?;)*) => {$(
+    ($($name:ident($($argument:ident: $kind:ty),*) => $first:expr;)*) => {$(
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name($($argument: $kind),*) -> c_int {
             // SAFETY: these are the caller's own arguments.
-            unsafe {
-                $(if $queued {
-                    return 0;
-                })?
-                queue::settle();
-                c::$name($($argument),*)
-            }
+            unsafe { if $first { 0 } else { c::$name($($argument),*) } }
         }
     )*};
 }
 
 replace! {
-    futimens(file: c_int, times: Option<&Times>)
-        => retiming(times).is_some_and(|change| queue::push(file, change));
+    futimens(file: c_int, times: Option<&Times>) => push_times(file, times) || wait_if(true);
     utimensat(folder: c_int, path: *const c_char, times: Option<&Times>, flags: c_int)
-        => push_path(folder, path, flags, |_| retiming(times));
+        => with_handle(folder, path, flags, |file| push_times(file, times)) || wait_if(true);
     fchmodat(folder: c_int, path: *const c_char, mode: c_uint, flags: c_int)
-        => push_path(folder, path, flags, |file| sharing(file, mode));
-    fstatat(folder: c_int, path: *const c_char, into: *mut c_void, flags: c_int);
-    fstatat64(folder: c_int, path: *const c_char, into: *mut c_void, flags: c_int);
+        => with_handle(folder, path, flags, |file| push_mode(file, mode));
+    fstatat(folder: c_int, path: *const c_char, into: *mut c_void, flags: c_int)
+        => wait_if(queue::holds(Status::at(folder, path, flags).inode));
+    fstatat64(folder: c_int, path: *const c_char, into: *mut c_void, flags: c_int)
+        => wait_if(queue::holds(Status::at(folder, path, flags).inode));
     // An ACL holds the mode too.
-    setxattr(path: *const c_char, name: *const c_char, value: *const c_void, length: usize, flags: c_int);
-    lsetxattr(path: *const c_char, name: *const c_char, value: *const c_void, length: usize, flags: c_int);
-    fclose(stream: *mut c_void);
-    fork();
+    setxattr(path: *const c_char, name: *const c_char, value: *const c_void, length: usize, flags: c_int)
+        => wait_if(true);
+    lsetxattr(path: *const c_char, name: *const c_char, value: *const c_void, length: usize, flags: c_int)
+        => wait_if(true);
+    fclose(stream: *mut c_void) => wait_if(true);
+    fork() => wait_if(true);
 }
 
-fn retiming(times: Option<&Times>) -> Option<Change> {
-    times.map(|&[a, b, c, d]| [a, b, c, d, SAME_MODE])
+/// Waits for the changes so far. It gives false, since the original is still to be called.
+fn wait_if(needed: bool) -> bool {
+    if needed {
+        queue::settle();
+    }
+    false
+}
+
+fn push_times(file: c_int, times: Option<&Times>) -> bool {
+    times.is_some_and(|&[a, b, c, d]| queue::push(file, [a, b, c, d, SAME_MODE]))
 }
 
 /// A folder's mode can wait if it changes only what others may do, which tar does not depend on.
-fn sharing(file: c_int, mode: c_uint) -> Option<Change> {
-    let mut status = Status { before: [0; _], mode: 0, after: [0; _] };
-    // SAFETY: the string and the structure outlive the call. A failure leaves the mode 0.
-    unsafe { statx(file, c"".as_ptr(), AT_EMPTY_PATH, STATX_TYPE_AND_MODE, &mut status) };
-    let differs = c_uint::from(status.mode) ^ (S_IFDIR | mode);
-    (differs & !0o77 == 0).then_some([0, 0, 0, 0, mode.into()])
+/// Otherwise it must follow those that are waiting.
+fn push_mode(file: c_int, mode: c_uint) -> bool {
+    let now = c_uint::from(Status::of(file).mode);
+    let can_wait = (now ^ (S_IFDIR | mode)) & !0o77 == 0;
+    can_wait && queue::push(file, [0, 0, 0, 0, mode.into()])
+        || wait_if(matches!(now & S_IFMT, 0 | S_IFDIR))
 }
 
+/// Gives `act` the file that a path names, or a negative number.
+///
 /// # Safety
 /// `path` must be a string.
-unsafe fn push_path(
+unsafe fn with_handle(
     folder: c_int,
     path: *const c_char,
     flags: c_int,
-    change: impl FnOnce(c_int) -> Option<Change>,
+    act: impl FnOnce(c_int) -> bool,
 ) -> bool {
     let follow = if flags & AT_SYMLINK_NOFOLLOW == 0 { 0 } else { O_NOFOLLOW };
     // SAFETY: the caller vouches for the path, and `file` is closed once.
     unsafe {
         let file = openat(folder, path, O_PATH | follow);
-        let queued = change(file).is_some_and(|change| queue::push(file, change));
+        let outcome = act(file);
         close(file);
-        queued
+        outcome
     }
 }
 
