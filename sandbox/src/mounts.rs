@@ -136,7 +136,7 @@ fn cover(folder: &OwnedFd, at: &Path) -> Result<()> {
     let flags = MsFlags::MS_RDONLY | MsFlags::MS_NOSUID | MsFlags::MS_NODEV;
     let overlay = || mount(Some("overlay"), at, Some("overlay"), flags, Some(&*layers));
     fs::create_dir_all(EMPTY).and_then(|()| Ok(overlay()?)).doing(format_args!(
-        "show {} read-only inside a writable folder; grant a folder that has no mounts below it",
+        "show {} read-only inside a writable folder, which takes overlayfs and a folder with no mounts below it",
         at.display()
     ))
 }
