@@ -25,7 +25,10 @@ pub fn exec(name: &OsStr, arguments: &[OsString]) -> io::Error {
 
 /// None beside another preloaded library, such as fakeroot's, which may need to see each call.
 fn library() -> Option<File> {
-    let program = fs::read(SYSTEM_TAR).ok().filter(|_| env::var_os("LD_PRELOAD").is_none())?;
+    if env::var_os("LD_PRELOAD").is_some() {
+        return None;
+    }
+    let program = fs::read(SYSTEM_TAR).ok()?;
     MARKS.iter().try_for_each(|mark| memchr::memmem::find(&program, mark).map(drop))?;
     let mut library = File::from(memfd_create("cordon-tar", MFdFlags::empty()).ok()?);
     library.write_all(TAR_LIBRARY).ok().map(|()| library)
