@@ -258,6 +258,15 @@ fn an_if_keeps_a_guard_to_the_calls_that_it_could_mean() {
             vec![write("a"), patch("b"), bash("ln -s a.lock link")],
             vec![write("d/a.lock"), patch("b.lock"), write("link")],
         ),
+        (
+            "Read(./private/**)",
+            vec![write("private/a"), call("Grep", json!({"pattern": "x", "path": "README.md"}))],
+            vec![
+                call("Read", json!({"file_path": "private/a"})),
+                call("Grep", json!({"pattern": "x", "path": "private"})),
+                call("LS", json!({"path": "private"})),
+            ],
+        ),
         ("LS", vec![write("a")], vec![call("LS", json!({"path": "."}))]),
         ("Bash(rm *)|Bash(mv *)", vec![], vec![bash("mv a b")]),
         ("command matches 'rm'", vec![], vec![bash("rm a")]),

@@ -77,14 +77,15 @@ impl<'a> View<'a> {
         }
     }
 
-    /// Only a command, and a file that is read or edited, are told apart from the tool's other uses.
+    /// Only a command or a path is told apart from the tool's other uses.
     fn may_meet(&self, rule: &Rule, session: &Session) -> bool {
-        let (command, file) = (self.input["command"].as_str(), self.input["file_path"].as_str());
+        let command = self.input["command"].as_str();
+        let file = self.path_key.and_then(|key| self.input[key].as_str());
         let file = file.map(|file| session.rule_path(Path::new(file)));
         let action = match (rule, self.tools[0], command, file) {
             (Rule::Command(_), "Bash", Some(command), _) => Action::Command(command),
-            (Rule::Path(..), "Read", _, Some(file)) => Action::Read(file),
             (Rule::Path(..), "Edit" | "Write", _, Some(file)) => Action::Edit(file),
+            (Rule::Path(..), _, _, Some(file)) => Action::Read(file),
             _ => return self.tools.iter().any(|tool| rule.is_about(tool)),
         };
         session.policy.would_catch(rule, &action)
